@@ -1,0 +1,75 @@
+"""Waveform to log-mel frames. The trainer builds its PyTorch twin from the same settings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_cl.arrays import Floats
+
+# Features are ln(power) shifted and scaled so that everyday sound lies near -2..2.
+LOG_OFFSET = 12.0
+LOG_SCALE = 0.25
+
+
+@dataclass(frozen=True)
+class MelSettings:
+    sample_rate: int = 16_000
+    frame_samples: int = 512
+    step_samples: int = 160
+    bands: int = 64
+    low_hz: float = 50.0
+    high_hz: float = 7800.0
+    floor_db: float = -110.0  # added to every band, so digital silence looks like a very quiet room
+
+    @property
+    def overlap_samples(self) -> int:
+        return self.frame_samples - self.step_samples
+
+    @property
+    def floor(self) -> float:
+        return float(10 ** (self.floor_db / 10))
+
+    def taper(self) -> Floats:
+        """A periodic Hann window, scaled so that a sine's bin has the sine's power."""
+        hann = np.hanning(self.frame_samples + 1)[:-1]
+        return (hann * np.sqrt(2) / hann.sum()).astype(np.float32)
+
+    def filters(self) -> Floats:
+        """Triangles on the HTK mel scale: [FFT bins, bands]. The two bins that DC reaches get no weight."""
+        bins = np.log1p(np.fft.rfftfreq(self.frame_samples, 1 / self.sample_rate) / 700)
+        edges = np.linspace(np.log1p(self.low_hz / 700), np.log1p(self.high_hz / 700), self.bands + 2)
+        weights = np.maximum(0, 1 - np.abs(bins[:, None] - edges[1:-1]) / (edges[1] - edges[0]))
+        weights[:2] = 0
+        return np.asarray(weights, np.float32)
+
+
+class LogMel:
+    """Turns each hop of a stream into frames. A frame ends at its step, so nothing looks ahead."""
+
+    def __init__(self, settings: MelSettings, hop_samples: int) -> None:
+        self._overlap = settings.overlap_samples
+        self._floor = np.float32(settings.floor)
+        # Only a normalised FFT stays in float32 in NumPy, and is a third faster; the taper undoes its 1/N.
+        self._taper = settings.taper() * settings.frame_samples
+        self._filters = settings.filters()
+        self._audio = np.zeros(self._overlap + hop_samples, np.float32)
+        every_frame = np.lib.stride_tricks.sliding_window_view(self._audio, settings.frame_samples)
+        self._frames = every_frame[:: settings.step_samples]
+
+    def reset(self) -> None:
+        self._audio[:] = 0
+
+    def push(self, hop: Floats) -> Floats:
+        """[hop samples] -> [steps, bands]"""
+        self._audio[: self._overlap] = self._audio[-self._overlap :]
+        self._audio[self._overlap :] = hop
+        parts = np.fft.rfft(self._frames * self._taper, norm="forward").astype(np.complex64, copy=False).view("f4")
+        parts *= parts
+        mel: Floats = (parts[:, ::2] + parts[:, 1::2]) @ self._filters
+        mel += self._floor
+        np.log(mel, out=mel)
+        mel += LOG_OFFSET
+        mel *= LOG_SCALE
+        return mel

@@ -1,0 +1,47 @@
+"""Decoded audio on disk, named by content, so that training needs no decoder and little memory."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge_cl.arrays import Floats
+from edge_cl.audio.files import read_file
+from edge_cl.disk import write_whole
+from edge_cl.errors import EdgeError
+from trainer_host.data.manifest import Clip
+
+FULL_SCALE = 32_767
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A clip as 16-bit samples, scaled to full range, without the digital silence at its ends."""
+
+    clip: Clip
+    file: Path
+    num_samples: int
+
+    def read(self, start: int = 0, count: int | None = None) -> Floats:
+        """`count` samples from `start`, with zeros wherever that lies outside the recording."""
+        count = self.num_samples if count is None else count
+        audio = np.zeros(count, np.float32)
+        first, last = max(start, 0), min(start + count, self.num_samples)
+        if last > first:
+            audio[first - start : last - start] = np.fromfile(self.file, "<i2", last - first, offset=2 * first)
+        audio /= FULL_SCALE
+        return audio
+
+
+def cached(clip: Clip, sample_rate: int, folder: Path) -> Recording:
+    file = folder / f"{hashlib.sha256(clip.path.read_bytes()).hexdigest()[:24]}-{sample_rate}.pcm"
+    if not file.exists():
+        audio = read_file(clip.path, sample_rate)
+        if not audio.any():
+            raise EdgeError(f"{clip.path} is silent; take it out of the data")
+        samples = np.round(audio * (FULL_SCALE / np.abs(audio).max())).astype("<i2")
+        write_whole(file, np.trim_zeros(samples).tobytes())
+    return Recording(clip, file, file.stat().st_size // 2)

@@ -1,0 +1,95 @@
+"""Each supported layout, read into a manifest."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from edge_cl.audio.files import labelled_files
+from edge_cl.errors import EdgeError
+from trainer_host.data.manifest import Clip, Manifest, Split
+
+ESC50_TEST_FOLD = "5"
+SPLITS: dict[str, Split] = {
+    "": "train",
+    "train": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+}
+
+
+def read_manifest(sources: Sequence[Path]) -> Manifest:
+    """All sources' clips, each file once. The last mention of a file wins, but a test file stays one."""
+    clips: dict[Path, Clip] = {}
+    for clip in (clip for source in sources for clip in _read(source)):
+        earlier = clips.get(clip.path)
+        clips[clip.path] = replace(clip, split="test") if earlier and earlier.split == "test" else clip
+    return list(clips.values())
+
+
+def _read(source: Path) -> Manifest:
+    if not source.exists():
+        raise EdgeError(f"{source} does not exist")
+    if source.is_file():
+        return _table(source)
+    if (source / "clips.csv").is_file():
+        return _table(source / "clips.csv")
+    if (source / "meta" / "esc50.csv").is_file():
+        return _esc50(source)
+    folders = labelled_files(source).items()
+    return [Clip(path.resolve(), label, str(path.resolve())) for label, paths in folders for path in paths]
+
+
+def _table(table: Path) -> Manifest:
+    clips = []
+    for where, row in _rows(table, ("path", "label")):
+        split = SPLITS.get(row.get("split", "").lower())
+        if split is None:
+            raise EdgeError(f"{where}: the split '{row['split']}' is not train, validation or test")
+        path = _existing(table.parent / row["path"].replace("\\", os.sep), where)
+        group = row.get("group") or str(path)
+        clips.append(Clip(path, row["label"], group, split, row.get("set", ""), row.get("domain", "")))
+    return clips
+
+
+def _esc50(root: Path) -> Manifest:
+    clips = []
+    for where, row in _rows(root / "meta" / "esc50.csv", ("filename", "fold", "category", "src_file")):
+        path = _existing(root / "audio" / row["filename"], where)
+        split: Split = "test" if row["fold"] == ESC50_TEST_FOLD else "train"
+        clips.append(Clip(path, row["category"], f"fs{row['src_file']}", split, "esc50"))
+    return clips
+
+
+def _existing(path: Path, where: str) -> Path:
+    if not path.is_file():
+        raise EdgeError(f"{where}: there is no file {path}")
+    return path.resolve()
+
+
+def _rows(table: Path, required: tuple[str, ...]) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row that is not blank, after its place in the file."""
+    try:
+        lines = table.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        first = next((line for line in lines if line.strip()), "")
+        reader = csv.reader(lines, delimiter=max(",;\t", key=first.count), skipinitialspace=True)
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise EdgeError(f"{table} is not a UTF-8 table; save it as 'CSV UTF-8'") from error
+    header = [name.lower() for name in rows[0][1]] if rows else []
+    if missing := [name for name in required if name not in header]:
+        raise EdgeError(f"{table}: the first row names no '{missing[0]}' column")
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise EdgeError(f"{table}: the first row names the '{repeated[0]}' column twice")
+    if len(rows) == 1:
+        raise EdgeError(f"{table} lists no clips")
+    named = max(i for i, name in enumerate(header) if name) + 1
+    for line, cells in rows[1:]:
+        if len(cells) < named or any(cells[len(header) :]):
+            raise EdgeError(f"{table}, line {line}: {len(cells)} cells under {len(header)} columns")
+        yield f"{table}, line {line}", dict(zip(header, cells, strict=False))

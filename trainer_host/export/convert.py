@@ -1,0 +1,71 @@
+"""A `Step` as int8 graphs.
+
+Weights are int8 per channel. Activations become 8-bit at each convolution and matrix product, with a range taken
+from the hop at hand: as fast as fixed ranges, and no sound is too loud or too quiet for it.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import torch
+
+from edge_cl.model.graphs import muted_native_log
+from trainer_host.export.step import Step
+
+
+def int8_graphs(step: Step) -> dict[str, bytes]:
+    """By runtime."""
+    with _quiet():
+        return {"litert": _litert(step), "onnx": _onnx(step)}
+
+
+def _litert(step: Step) -> bytes:
+    import litert_torch
+    from ai_edge_quantizer import qtyping, quantizer
+
+    quantizing = quantizer.Quantizer(bytearray(litert_torch.convert(step, step.example).model_content()))
+    for operation in (qtyping.TFLOperationName.CONV_2D, qtyping.TFLOperationName.FULLY_CONNECTED):
+        quantizing.add_dynamic_config(".*", operation, num_bits=8)
+    return bytes(quantizing.quantize(enable_progress_report=False).quantized_model)
+
+
+def _onnx(step: Step) -> bytes:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnx
+    from onnxruntime import quantization
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "step.onnx")
+        names = ["mel", "state"]
+        torch.onnx.export(step, step.example, path, input_names=names, dynamo=True, opset_version=18, external_data=False)
+        quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
+        # Unsigned weights: signed ones are twice as slow on x86.
+        quantization.quantize_dynamic(
+            path, path, ["Conv", "MatMul"], per_channel=True, weight_type=quantization.QuantType.QUInt8
+        )
+        model = onnx.load(path)
+    graph = model.graph
+    # The exporter records stack traces, with this machine's paths.
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return bytes(model.SerializeToString())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The converters print pages of progress and warnings that a user can do nothing about."""
+    logging.disable(logging.WARNING)
+    try:
+        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+            with warnings.catch_warnings(action="ignore"), muted_native_log():
+                yield
+    finally:
+        logging.disable(logging.NOTSET)

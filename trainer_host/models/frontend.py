@@ -1,0 +1,33 @@
+"""The device's log-mel front end, batched in PyTorch."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edge_cl.model.frontend import LOG_OFFSET, LOG_SCALE, MelSettings
+
+
+class Frontend(nn.Module):
+    taper: Tensor
+    filters: Tensor
+
+    def __init__(self, settings: MelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("taper", torch.from_numpy(settings.taper()), persistent=False)
+        self.register_buffer("filters", torch.from_numpy(settings.filters()), persistent=False)
+
+    def power(self, audio: Tensor) -> Tensor:
+        """[..., samples] -> [..., steps, bands]"""
+        padded = F.pad(audio, (self.settings.overlap_samples, 0))
+        spectrum = torch.fft.rfft(padded.unfold(-1, self.settings.frame_samples, self.settings.step_samples) * self.taper)
+        power: Tensor = (spectrum.real.square() + spectrum.imag.square()) @ self.filters
+        return power
+
+    def compress(self, power: Tensor) -> Tensor:
+        return ((power + self.settings.floor).log() + LOG_OFFSET) * LOG_SCALE
+
+    def forward(self, audio: Tensor) -> Tensor:
+        return self.compress(self.power(audio))

@@ -1,0 +1,151 @@
+"""A recipe is data: a TOML file laid over `edge`, then the command line's overrides."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edge_cl.errors import EdgeError
+from edge_cl.model.frontend import MelSettings
+from trainer_host.models.backbone import STEPS_PER_FRAME
+
+FOLDER = Path(__file__).parent / "recipes"
+ROLES = ("sounds", "support", "unlabelled", "rooms", "noise", "unused")
+FRACTIONS = ("_share", "_chance", "_range", "dropout")
+MAY_BE_ZERO = (*FRACTIONS, "_weight", "weight_decay", "seed", "low_hz", "crag_warmup_epochs")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int
+    sample_rate: int
+    frame_samples: int
+    step_samples: int
+    bands: int
+    low_hz: float
+    high_hz: float
+    channels: list[int]
+    width: int
+    dilations: list[int]
+    latent: int
+    controller: int
+    fast_frames: int
+    hop_steps: int
+    window_hops: int
+    embedding: int
+    epochs: int
+    crops_per_clip: float
+    batch_size: int
+    batches_per_step: int
+    learning_rate: float
+    weight_decay: float
+    dropout: float
+    predict_frames: int
+    prediction_weight: float
+    crag_weight: float
+    crag_warmup_epochs: int
+    presence_weight: float
+    teacher: str
+    teacher_layers: list[int]
+    teacher_weight: float
+    beeper_weight: float
+    unlabelled_share: float
+    beeper_share: float
+    background_share: float
+    room_chance: float
+    noise_chance: float
+    mix_chance: float
+    companions: list[str]
+    speed_range: float
+    validation_share: float
+    roles: dict[str, str]
+    credits: dict[str, str]
+
+    @property
+    def mel(self) -> MelSettings:
+        return MelSettings(self.sample_rate, self.frame_samples, self.step_samples, self.bands, self.low_hz, self.high_hz)
+
+    @property
+    def hop_samples(self) -> int:
+        return self.hop_steps * self.step_samples
+
+    def __post_init__(self) -> None:
+        rules = {
+            f"hop_steps must be a multiple of {STEPS_PER_FRAME}": self.hop_steps % STEPS_PER_FRAME == 0,
+            "predict_frames must be under one hop": self.predict_frames < self.hop_steps // STEPS_PER_FRAME,
+            "channels needs at least three stages": len(self.channels) >= 3,
+            "window_hops must be at least 2": self.window_hops >= 2,
+            "fast_frames must be at least 2": self.fast_frames >= 2,
+            "step_samples must be under frame_samples": self.step_samples < self.frame_samples,
+            "low_hz < high_hz <= sample_rate / 2 must hold": self.low_hz < self.high_hz <= self.sample_rate / 2,
+            "a teacher needs sample_rate = 16000": not self.teacher or self.sample_rate == 16_000,
+            "the shares of scenes must add up to less than 1": (
+                self.unlabelled_share + self.beeper_share + self.background_share < 1
+            ),
+            f"a role is one of {', '.join(ROLES)}": all(role in ROLES for role in self.roles.values()),
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise EdgeError(f"in the recipe, {broken[0]}")
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    built_in = {path.stem: path for path in FOLDER.glob("*.toml")}
+    if name not in built_in and not Path(name).is_file():
+        raise EdgeError(f"no recipe '{name}'; give a TOML file or one of: {', '.join(built_in)}")
+    values = _read(built_in["edge"])
+    for key, value in _read(built_in.get(name, Path(name))).items():
+        _assign(values, key, value)
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not equals:
+            raise EdgeError(f"--set takes KEY=VALUE, not '{override}'")
+        table, dot, entry = key.partition(".")
+        _assign(values, table, {entry: _parse(text)} if dot else _parse(text))
+    return Recipe(**values)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise EdgeError(f"{path} is not valid UTF-8 TOML: {error}") from error
+
+
+def _parse(text: str) -> Any:
+    """A TOML value; a bare word is a string."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
+    if key not in values:
+        hint = "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(key, values, 1))
+        raise EdgeError(f"a recipe has no key '{key}'{hint}")
+    old = values[key]
+    if type(old) is float and type(value) is int:
+        value = float(value)
+    if type(value) is not type(old) or not _in_range(key, value):
+        example = "a table of strings" if isinstance(old, dict) else repr(old)
+        raise EdgeError(f"the recipe's '{key}' cannot be {value!r}; it takes a value like {example}")
+    values[key] = old | value if isinstance(old, dict) else value
+
+
+def _in_range(key: str, value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(item, str) for item in value.values())
+    if key == "companions":
+        return all(isinstance(item, str) for item in value)
+    if isinstance(value, list):
+        return bool(value) and all(type(item) is int and item > 0 for item in value)
+    if isinstance(value, int | float):
+        return (value >= 0 if key.endswith(MAY_BE_ZERO) else value > 0) and value <= (
+            1 if key.endswith(FRACTIONS) else math.ldexp(1, 32)
+        )
+    return True
