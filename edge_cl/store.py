@@ -65,6 +65,7 @@ class Store:
             for tally in learned:
                 old = known.get((tally.domain, tally.label))
                 count, total = (old.count + tally.count, old.total + tally.total) if old else (tally.count, tally.total)
+                known[tally.domain, tally.label] = Tally(tally.domain, tally.label, count, total)
                 row = (tally.domain, tally.label, count, total.astype("<f4").tobytes())
                 database.execute("REPLACE INTO tallies VALUES (?, ?, ?, ?)", row)
 

@@ -59,6 +59,7 @@ class Recipe:
     background_share: float
     room_chance: float
     noise_chance: float
+    onset_chance: float
     mix_chance: float
     companions: list[str]
     speed_range: float
@@ -68,7 +69,9 @@ class Recipe:
 
     @property
     def mel(self) -> MelSettings:
-        return MelSettings(self.sample_rate, self.frame_samples, self.step_samples, self.bands, self.low_hz, self.high_hz)
+        return MelSettings(
+            self.sample_rate, self.frame_samples, self.step_samples, self.bands, self.low_hz, self.high_hz
+        )
 
     @property
     def hop_samples(self) -> int:

@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
-from edge_cl.errors import EdgeError
 from edge_cl.disk import write_whole
+from edge_cl.errors import EdgeError
 from trainer_host.data.manifest import Clip, Manifest
 from trainer_host.recipe import Recipe
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -14,6 +14,7 @@ import click
 
 from edge_cl.arrays import Floats
 from edge_cl.cli import options
+from edge_cl.cli.stopping import until_signal
 from edge_cl.errors import EdgeError
 from edge_cl.events import Event
 from edge_cl.listener import Listener
@@ -87,11 +88,10 @@ def _blocks(
     return recognizer.blocks(Path(source))
 
 
-def _until_stopped(listener: Listener, blocks: Iterable[Floats]) -> Iterator[list[Event]]:
+def _until_stopped(listener: Listener, blocks: Iterator[Floats]) -> Iterator[list[Event]]:
     """However the audio ends, every event that started gets its end."""
     try:
-        with suppress(KeyboardInterrupt):
-            yield from map(listener.push, blocks)
+        yield from map(listener.push, until_signal(blocks))
     except EdgeError:
         yield listener.finish()
         raise

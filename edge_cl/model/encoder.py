@@ -15,7 +15,7 @@ from edge_cl.model.graphs import Graph
 class Window(NamedTuple):
     embedding: Floats
     end_sample: int  # in the stream
-    power: float  # mean square of the newest hop
+    power: float  # the variance of the newest hop
 
 
 class Encoder:
@@ -25,6 +25,7 @@ class Encoder:
         self._graph = graph
         self._frontend = LogMel(mel, hop_samples)
         self._hop = np.zeros(hop_samples, np.float32)
+        self._averaging = np.full(hop_samples, 1 / hop_samples, np.float32)  # far quicker than mean()
         self.reset()
 
     def reset(self) -> None:
@@ -48,7 +49,7 @@ class Encoder:
         """The window of a last, incomplete hop, filled up with silence."""
         if not self._filled:
             return []
-        self._hop[self._filled :] = 0
+        self._hop[self._filled :] = self._hop[: self._filled].mean()
         return [self._step()]
 
     def windows(self, blocks: Iterable[Floats]) -> Iterator[Window]:
@@ -63,4 +64,5 @@ class Encoder:
         output = self._graph(self._frontend.push(self._hop)[None], self._state)
         self._state = output[:, -self._graph.state_size :]
         embedding = output[0, : -self._graph.state_size].copy()
-        return Window(embedding, self.num_samples, float(self._hop.dot(self._hop)) / len(self._hop))
+        swing = self._hop - self._hop.dot(self._averaging)
+        return Window(embedding, self.num_samples, float(swing.dot(swing)) / len(swing))

@@ -57,13 +57,16 @@ class LogMel:
         self._audio = np.zeros(self._overlap + hop_samples, np.float32)
         every_frame = np.lib.stride_tricks.sliding_window_view(self._audio, settings.frame_samples)
         self._frames = every_frame[:: settings.step_samples]
+        self.reset()
 
     def reset(self) -> None:
-        self._audio[:] = 0
+        self._fresh = True
 
     def push(self, hop: Floats) -> Floats:
         """[hop samples] -> [steps, bands]"""
-        self._audio[: self._overlap] = self._audio[-self._overlap :]
+        # A stream's past is its first sample, not zero, or a DC offset would begin with a click.
+        self._audio[: self._overlap] = hop[0] if self._fresh else self._audio[-self._overlap :]
+        self._fresh = False
         self._audio[self._overlap :] = hop
         parts = np.fft.rfft(self._frames * self._taper, norm="forward").astype(np.complex64, copy=False).view("f4")
         parts *= parts

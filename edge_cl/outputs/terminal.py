@@ -18,7 +18,7 @@ from edge_cl.outputs.text import describe
 
 BAR_CELLS = 30
 QUIETEST_DB = -80
-GUESSES = 3
+GUESSES = 2
 LOG_LINES = 1000
 
 
@@ -53,7 +53,8 @@ class LiveView:
             return
         self._drawn_s = listener.time
         self._log.extend(Text(describe(e, datetime.now()), "bold" if e.type == "start" else "dim") for e in events)
-        guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in listener.best_guesses(GUESSES)]
+        guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in listener.scores.items()]
+        guesses += [Text()] * (GUESSES - len(guesses))
         head = [level_bar(listener.level_db), *guesses, Text()]
         room = max(1, self._live.console.height - len(head) - 2)
         self._live.update(Text("\n", no_wrap=True).join([*head, *list(self._log)[-room:]]), refresh=True)

@@ -125,22 +125,30 @@ class Scenes(Dataset[Batch]):
         source_size = fft.next_fast_len(round(size * speed))
         span = count * source_size // size
         window = min(span, self.recipe.window_hops * self.recipe.hop_samples * source_size // size)
-        end = self._loud_moment(recording, rng) + int(rng.uniform(0.1, 0.95) * window)
-        if recording.num_samples > window and rng.random() < 0.6:
-            end = int(np.clip(end, window, recording.num_samples))
-        audio = recording.read(end - span, span)
+        start, end = self._stretch(recording, span, window, rng)
+        audio = np.pad(recording.read(start, end - start), (span - end + start, 0))
         spectrum = np.zeros(size // 2 + 1, np.complex64)
         shared = min(size, source_size) // 2 + 1
         spectrum[:shared] = fft.rfft(audio / loudest_rms(audio, self.recipe.sample_rate), source_size)[:shared]
         sound = self._sound(spectrum)
         if self._teacher:
-            sound.features, sound.presence[:-1] = self._teacher.opinion(recording, end - window, end)
+            sound.features, sound.presence[:-1] = self._teacher.opinion(recording, max(start, end - window), end)
         if recording.clip.label:
             sound.presence *= TEACHER_SHARE
             sound.presence[self.corpus.labels.index(recording.clip.label)] += 1 - sound.presence.sum()
         return sound
 
-    def _loud_moment(self, recording: Recording, rng: np.random.Generator) -> int:
+    def _stretch(self, recording: Recording, span: int, window: int, rng: np.random.Generator) -> tuple[int, int]:
+        """The first and last sample to play. Some sounds have only just begun, which teaches early detection."""
+        moment = self.loud_moment(recording, rng)
+        if rng.random() < self.recipe.onset_chance:
+            return moment - window // 16, moment + int(rng.uniform(0.08, 0.45) * window)
+        end = moment + int(rng.uniform(0.1, 0.95) * window)
+        if recording.num_samples > window and rng.random() < 0.7:
+            end = int(np.clip(end, window, recording.num_samples))
+        return end - span, end
+
+    def loud_moment(self, recording: Recording, rng: np.random.Generator) -> int:
         if recording not in self._loudness:
             blocks = recording.read(0, -(-recording.num_samples // BLOCK_SAMPLES) * BLOCK_SAMPLES)
             level = blocks.reshape(-1, BLOCK_SAMPLES).std(1)

@@ -1,7 +1,8 @@
 """A `Step` as int8 graphs.
 
-Weights are int8 per channel. Activations become 8-bit at each convolution and matrix product, with a range taken
-from the hop at hand: as fast as fixed ranges, and no sound is too loud or too quiet for it.
+Weights are 8-bit. So are the activations entering each convolution and matrix product, with a range taken from
+the hop at hand: as fast as fixed ranges, and no sound is too loud or too quiet for it. The first layer, of a few
+hundred weights, stays in float so that the spectrogram is not rounded.
 """
 
 from __future__ import annotations
@@ -44,11 +45,18 @@ def _onnx(step: Step) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "step.onnx")
         names = ["mel", "state"]
-        torch.onnx.export(step, step.example, path, input_names=names, dynamo=True, opset_version=18, external_data=False)
+        torch.onnx.export(
+            step, step.example, path, input_names=names, dynamo=True, opset_version=18, external_data=False
+        )
         quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
-        # Unsigned weights: signed ones are twice as slow on x86.
+        first_layer = next(node.name for node in onnx.load(path).graph.node if node.op_type == "Conv")
         quantization.quantize_dynamic(
-            path, path, ["Conv", "MatMul"], per_channel=True, weight_type=quantization.QuantType.QUInt8
+            path,
+            path,
+            ["Conv", "MatMul"],
+            per_channel=True,
+            weight_type=quantization.QuantType.QUInt8,  # signed weights are twice as slow on x86
+            nodes_to_exclude=[first_layer],
         )
         model = onnx.load(path)
     graph = model.graph
@@ -64,8 +72,13 @@ def _quiet() -> Iterator[None]:
     """The converters print pages of progress and warnings that a user can do nothing about."""
     logging.disable(logging.WARNING)
     try:
-        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
-            with warnings.catch_warnings(action="ignore"), muted_native_log():
-                yield
+        with (
+            open(os.devnull, "w") as nowhere,
+            redirect_stdout(nowhere),
+            redirect_stderr(nowhere),
+            warnings.catch_warnings(action="ignore"),
+            muted_native_log(),
+        ):
+            yield
     finally:
         logging.disable(logging.NOTSET)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from edge_cl.arrays import Floats
 from trainer_host.models.network import Network
 from trainer_host.models.streaming import Memory
 
 
 class Step(nn.Module):
-    """One hop, with the inputs and output that `edge_cl.model.graphs` describes. It is also their float reference."""
+    """One hop, with the inputs and output that `edge_cl.model.graphs` describes."""
 
     def __init__(self, network: Network, embed: nn.Linear, hop_shape: tuple[int, int]) -> None:
         super().__init__()
@@ -26,15 +25,3 @@ class Step(nn.Module):
         embedding = self.embed(self.network(mel, memory).pooled[:, 0])
         embedding = embedding * (embedding.square().sum(1, keepdim=True) + 1e-12).rsqrt()
         return torch.cat([embedding, memory.next_state()], 1)
-
-
-class FloatGraph:
-    """A `Step` behind the device's `Graph` interface."""
-
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self.state_size = step.example[1].shape[1]
-
-    def __call__(self, mel: Floats, state: Floats) -> Floats:
-        output: Floats = self._step(torch.from_numpy(mel), torch.from_numpy(state)).numpy()
-        return output

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from edge_cl.model.frontend import LOG_OFFSET, LOG_SCALE, MelSettings
 
@@ -21,8 +20,10 @@ class Frontend(nn.Module):
 
     def power(self, audio: Tensor) -> Tensor:
         """[..., samples] -> [..., steps, bands]"""
-        padded = F.pad(audio, (self.settings.overlap_samples, 0))
-        spectrum = torch.fft.rfft(padded.unfold(-1, self.settings.frame_samples, self.settings.step_samples) * self.taper)
+        padded = torch.cat([audio[..., :1].expand(*audio.shape[:-1], self.settings.overlap_samples), audio], -1)
+        spectrum = torch.fft.rfft(
+            padded.unfold(-1, self.settings.frame_samples, self.settings.step_samples) * self.taper
+        )
         power: Tensor = (spectrum.real.square() + spectrum.imag.square()) @ self.filters
         return power
 

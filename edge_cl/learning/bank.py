@@ -1,0 +1,90 @@
+"""The multi-prototype nearest-class-mean bank (LeJEPa, eq. 20-21), derived from a bundle and the tallies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.learning.drift import compensate
+from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Tally
+from edge_cl.model.bundle import Bundle
+
+PRIOR_CLIPS = 3  # what is known of a class counts as this many examples against new ones
+LARGEST_GAIN = 1.25
+
+
+class Prototype(NamedTuple):
+    label: str
+    domain: str
+    vector: Floats
+
+
+class Bank:
+    """Classes are numbered as in `labels`; the background comes after them."""
+
+    def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
+        new_labels = sorted({tally.label for tally in tallies} - {BACKGROUND, *bundle.labels})
+        self.labels = [*bundle.labels, *new_labels]
+        self.background = len(self.labels)
+        numbers = {label: number for number, label in enumerate([*self.labels, BACKGROUND])}
+        prototypes = sorted(_prototypes(bundle, tallies, new_labels), key=lambda prototype: numbers[prototype.label])
+        gains = {label: _gain(tallies, label, bundle.calibration.likeness) for label in new_labels}
+        self.class_of = [numbers[prototype.label] for prototype in prototypes]
+        self.domain_of = [prototype.domain for prototype in prototypes]
+        self._units = np.array([prototype.vector for prototype in prototypes], np.float32)
+        self._rows = self._units * np.array([[gains.get(prototype.label, 1)] for prototype in prototypes], np.float32)
+        self._first_rows = np.searchsorted(self.class_of, range(len(numbers)))
+
+    def match(self, embedding: Floats) -> tuple[Floats, int]:
+        """Each class's similarity, which is that of its nearest prototype, and the nearest prototype of all."""
+        similarities = self._rows.dot(embedding)
+        return np.maximum.reduceat(similarities, self._first_rows), int(similarities.argmax())
+
+    def without(self, embedding: Floats, prototype: int) -> Floats:
+        """The part of an embedding that a prototype does not explain."""
+        vector = self._units[prototype]
+        rest: Floats = embedding - vector.dot(embedding) * vector
+        return rest
+
+
+def _prototypes(bundle: Bundle, tallies: list[Tally], new_labels: list[str]) -> Iterator[Prototype]:
+    factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
+    taught = {label: unit(np.sum([t.total for t in tallies if t.label == label], 0)) for label in new_labels}
+    for vectors in bundle.prototypes:
+        yield from (Prototype(label, ANYWHERE, vector) for label, vector in zip(bundle.labels, vectors, strict=True))
+    yield from (Prototype(BACKGROUND, ANYWHERE, vector) for vector in bundle.backgrounds)
+    yield from (Prototype(label, ANYWHERE, vector) for label, vector in taught.items())
+    examples: dict[str, dict[str, Floats]] = {}
+    for tally in tallies:
+        if tally.label == BACKGROUND:
+            yield Prototype(BACKGROUND, tally.domain, unit(tally.total))
+        elif tally.domain != ANYWHERE:
+            examples.setdefault(tally.domain, {})[tally.label] = tally.total
+        elif tally.label in factory:
+            yield Prototype(tally.label, ANYWHERE, unit(PRIOR_CLIPS * factory[tally.label] + tally.total))
+    for domain, totals in examples.items():
+        yield from _in_domain(domain, totals, factory, taught)
+
+
+def _in_domain(
+    domain: str, totals: dict[str, Floats], factory: dict[str, Floats], taught: dict[str, Floats]
+) -> Iterator[Prototype]:
+    """Every class as this place changes it. Otherwise the classes with examples would attract everything there."""
+    known = factory | taught
+    vectors = np.stack(list(known.values()))
+    if anchors := [label for label in totals if label in factory]:
+        old, new = (np.stack([side[label] for label in anchors]) for side in (factory, totals))
+        vectors = compensate(vectors, old, unit(new))
+    for label, vector in zip(known, vectors, strict=True):
+        if anchors or label in totals:
+            yield Prototype(label, domain, unit(PRIOR_CLIPS * vector + totals.get(label, 0)))
+
+
+def _gain(tallies: list[Tally], label: str, likeness: float) -> float:
+    """The mean of a few examples misses the class's centre, which lowers every cosine to it by about this factor."""
+    count = sum(tally.count for tally in tallies if tally.label == label)
+    return min(math.sqrt(1 + (1 - likeness) / (likeness * count)), LARGEST_GAIN)

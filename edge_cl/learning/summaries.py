@@ -1,0 +1,47 @@
+"""From a recording's windows to the one vector that is classified or kept."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_cl.arrays import Floats, decibels, unit
+from edge_cl.model.encoder import Window
+
+LOUDNESS_EXPONENT = 0.75
+SILENT_DB = -85.0
+QUIET_PERCENTILE, QUIET_RANGE = 20, 10 ** (4 / 10)
+
+
+class ClipSummary(NamedTuple):
+    embedding: Floats
+    silent: bool
+
+
+def summarise_clip(windows: Iterable[Window], window_hops: int, backgrounds: Floats) -> ClipSummary:
+    """A mean in which loud windows unlike any background count most, so silence around a sound changes little."""
+    total, loudest = np.zeros(backgrounds.shape[1]), 0.0
+    for embedding, power in _with_window_power(windows, window_hops):
+        unlike_background = 1.001 - max(float(backgrounds.dot(embedding).max()), 0)
+        total += (power + 1e-16) ** LOUDNESS_EXPONENT * unlike_background * embedding
+        loudest = max(loudest, power)
+    return ClipSummary(unit(total * 1e12).astype(np.float32), decibels(loudest) < SILENT_DB)
+
+
+def quiet_windows(windows: Iterable[Window], window_hops: int) -> list[Floats]:
+    """The embeddings of a place's own noise: whole windows near its quietest, so none holds a passing sound."""
+    heard = [pair for pair in list(_with_window_power(windows, window_hops))[window_hops:] if pair[1] > 0]
+    if not heard:
+        return []
+    limit = QUIET_RANGE * np.percentile([power for _, power in heard], QUIET_PERCENTILE)
+    return [embedding for embedding, power in heard if power <= limit]
+
+
+def _with_window_power(windows: Iterable[Window], window_hops: int) -> Iterator[tuple[Floats, float]]:
+    powers: deque[float] = deque(maxlen=window_hops)
+    for window in windows:
+        powers.append(window.power)
+        yield window.embedding, sum(powers) / window_hops

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from edge_cl import Recognizer
+
+import sounds
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+for name in ("EDGE_CL_MODEL", "EDGE_CL_RUNTIME"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def state(tmp_path, monkeypatch):
+    """Every test, and every command that it runs, has a state folder of its own."""
+    monkeypatch.setenv("EDGE_CL_STATE", str(tmp_path / "state"))
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def taught(state):
+    recognizer = Recognizer(state)
+    recognizer.teach("bell", sounds.takes(sounds.bell()))
+    return recognizer
+
+
+@pytest.fixture
+def two_rings():
+    return sounds.scene(16, {2: sounds.bell(), 10: sounds.bell()})

@@ -1,0 +1,60 @@
+"""A tiny Whisper with random weights, saved by the reference implementation."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
+
+from edge_cl.audio.synthesis import Beeper
+from trainer_host.data.cache import cached
+from trainer_host.data.corpus import Corpus
+from trainer_host.data.manifest import Clip
+from trainer_host.data.scenes import Scenes
+from trainer_host.models.whisper import WhisperLayers
+from trainer_host.progress import silent
+from trainer_host.recipe import load_recipe
+from trainer_host.teacher import Teacher
+from trainer_host.teacher_features import TeacherFeatures
+
+from sounds import RATE, bell, scene, write
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    torch.manual_seed(0)
+    sizes = {"attention_heads": 2, "ffn_dim": 64, "layers": 3}
+    both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    model = WhisperForConditionalGeneration(WhisperConfig(d_model=32, max_source_positions=100, init_std=0.2, **both))
+    folder = tmp_path_factory.mktemp("whisper")
+    model.save_pretrained(folder)
+    WhisperFeatureExtractor().save_pretrained(folder)
+    return str(folder), model.model.encoder.eval()
+
+
+@torch.no_grad()
+def test_our_encoder_equals_the_reference(whisper):
+    folder, reference = whisper
+    audio = scene(2, {0.2: bell()})
+    mel = WhisperFeatureExtractor()(audio, sampling_rate=RATE, max_length=len(audio), return_tensors="pt")
+    hidden = reference(mel.input_features, output_hidden_states=True).hidden_states
+    expected = torch.cat([F.layer_norm(hidden[layer][0], [32]) for layer in (1, 2)], 1)
+    torch.testing.assert_close(WhisperLayers(folder, [1, 2], CPU)(torch.from_numpy(audio)), expected, atol=2e-3, rtol=0)
+
+
+def test_the_teacher_labels_the_unlabelled_and_fills_the_batches(whisper, tmp_path):
+    def recording(label, hz, seed):
+        path = write(tmp_path / f"{hz}-{seed}.wav", scene(1, {0: Beeper((hz,), 1, 0).play(1, RATE)}, seed))
+        return cached(Clip(path, label, str(path)), RATE, tmp_path)
+
+    sounds = [recording(label, hz, seed) for label, hz in (("high", 3000), ("low", 400)) for seed in range(4)]
+    corpus = Corpus(["high", "low"], sounds, [recording("", 400, 9)], [], [])
+    teacher = Teacher(corpus, TeacherFeatures(whisper[0], [1, 2], CPU), silent)
+    high, low = teacher.opinion(corpus.unlabelled[0], 0, RATE)[1]
+    assert low > 0.5 > 10 * high
+    batch = Scenes(corpus, load_recipe("edge"), teacher)[0]
+    recorded = batch.presence[:, :-1].sum(1) > 0
+    assert recorded.sum() > 16
+    np.testing.assert_allclose(batch.features[recorded].norm(dim=1), 1, atol=1e-4)

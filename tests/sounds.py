@@ -1,0 +1,46 @@
+"""Synthetic audio for the tests."""
+
+import numpy as np
+import soundfile
+
+from edge_cl.audio.synthesis import Beeper, loudest_rms, recoloured
+
+RATE = 16_000
+HOP = 7_680
+BELL = Beeper((700.0, 560.0), on_s=0.7, off_s=0.0, decay_per_s=3.0, overtones=((2.76, 0.3),))
+
+
+def noise(seconds, seed=0, level=0.003):
+    rng = np.random.default_rng(seed)
+    return level * recoloured(rng.standard_normal(round(seconds * RATE)), rng, -4, 0)
+
+
+def scene(seconds, sounds, seed=0, level=0.05):
+    """Room noise, with each sound of `sounds` beginning at its second."""
+    audio = noise(seconds, seed)
+    for start, sound in sounds.items():
+        at = round(start * RATE)
+        audio[at : at + len(sound)] += sound * level / loudest_rms(sound, RATE)
+    return audio
+
+
+def bell():
+    return BELL.play(2, RATE)
+
+
+def takes(sound, count=3):
+    return [scene(len(sound) / RATE + 2, {0.5 + 0.2 * (take % 5): sound}, seed=100 + take) for take in range(count)]
+
+
+def write(path, audio, rate=RATE, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio, rate, **options)
+    return path
+
+
+def pcm(audio):
+    return np.round(audio * 32768).astype("<i2").tobytes()
+
+
+def starts(events, label=None):
+    return [event for event in events if event.type == "start" and label in (None, event.label)]

@@ -1,0 +1,114 @@
+"""The model card's figures that the commands alone cannot give: int8 against float, ablations and invariance.
+
+    python tools/model_figures.py RUN BUNDLE DATA
+
+DATA is anything `--data` reads; its test split is scored. BUNDLE must be RUN's export.
+"""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, nn
+
+from edge_cl import Recognizer
+from edge_cl.arrays import Floats
+from edge_cl.audio.files import read_file
+from edge_cl.audio.synthesis import loudest_rms, recoloured
+from edge_cl.model.graphs import GRAPHS
+from trainer_host.data.corpus import load_corpora
+from trainer_host.data.readers import read_manifest
+from trainer_host.export.assemble import trained_network
+from trainer_host.export.factory import build_factory
+from trainer_host.export.recordings import Heard, Player
+from trainer_host.metrics import mean_recall
+from trainer_host.models.network import Network
+from trainer_host.models.streaming import Memory
+from trainer_host.progress import silent
+from trainer_host.run import Run
+
+
+class NoReadout(nn.Module):
+    """Hands the backbone's frames straight to the pooling."""
+
+    def forward(self, features: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        return features, features
+
+
+def variants(run: Run) -> Iterator[tuple[str, Network]]:
+    yield "float", trained_network(run)
+    network = trained_network(run)
+    for parameter in network.readout.controller[-1].parameters():
+        nn.init.zeros_(parameter)
+    yield "float, no fast updates", network
+    network = trained_network(run)
+    network.add_module("readout", NoReadout())
+    nn.init.zeros_(network.pool.gate.weight)
+    yield "float, no readout", network
+
+
+def float_answers(run: Run, network: Network, clips: list[Floats]) -> tuple[list[str], list[str]]:
+    """Labels for the clips as they are and in rooms, with the whitening and prototypes fitted as `export` fits them."""
+    training, validation = load_corpora(run.clips, run.recipe, run.cache, silent)
+    factory = build_factory(Player(network, training, run.recipe), run.recipe, silent)
+    player = Player(network, validation, run.recipe)
+
+    def answers(hear: Callable[[str, Floats], Heard]) -> list[str]:
+        padded = (np.pad(clip, (0, -len(clip) % run.recipe.hop_samples)) for clip in clips)
+        embeddings = (factory.clip_embedding(hear("", clip), run.recipe.window_hops) for clip in padded)
+        return [training.labels[(factory.prototypes @ embedding).max(0).argmax()] for embedding in embeddings]
+
+    return answers(player.as_is), answers(player.in_a_room)
+
+
+def conditions(rate: int) -> dict[str, Callable[[Floats], Floats]]:
+    rng = np.random.default_rng(0)
+
+    def at(level_db: float, clip: Floats) -> Floats:
+        """As 16-bit samples would carry it."""
+        return np.round((clip * 10 ** (level_db / 20) / loudest_rms(clip, rate)).clip(-1, 1) * 32768) / 32768
+
+    def in_room_tone(clip: Floats, pad_s: int) -> Floats:
+        padded = np.pad(at(-20, clip), pad_s * rate)
+        return padded + 1e-3 * recoloured(rng.standard_normal(len(padded)), rng, -3, 0)
+
+    return {
+        "at -6 dBFS": lambda clip: at(-6, clip),
+        "at -28 dBFS": lambda clip: at(-28, clip),
+        "at -50 dBFS": lambda clip: at(-50, clip),
+        "digital silence trimmed": lambda clip: np.trim_zeros(np.where(np.abs(clip) < 2**-16, 0, clip)),
+        "0.24 s later": lambda clip: np.pad(clip, (round(0.24 * rate), 0)),
+        "over room tone 40 dB down": lambda clip: in_room_tone(clip, 0),
+        "the same, with 10 s more on each side": lambda clip: in_room_tone(clip, 10),
+    }
+
+
+def main(run_folder: Path, bundle: Path, data: Path) -> None:
+    run = Run.open(run_folder)
+    tests = [clip for clip in read_manifest([data]) if clip.split == "test"]
+    truth, clips = [clip.label for clip in tests], [read_file(clip.path, run.recipe.sample_rate) for clip in tests]
+
+    def report(name: str, said: list[str]) -> None:
+        print(f"{name}: {mean_recall(truth, said):.2f}", flush=True)
+
+    with tempfile.TemporaryDirectory() as state:
+        for runtime in GRAPHS:
+            recognizer = Recognizer(state, bundle, runtime)
+            report(f"int8 on {runtime}", [recognizer.classify(clip).label for clip in clips])
+        recognizer = Recognizer(state, bundle)
+        for name, change in conditions(run.recipe.sample_rate).items():
+            report(name, [recognizer.classify(change(clip)).label for clip in clips])
+    for name, network in variants(run):
+        clean, in_rooms = float_answers(run, network, clips)
+        report(name, clean)
+        report(f"{name}, in rooms", in_rooms)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,105 @@
+"""The host's commands. PyTorch and the converters load only once one of them runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from edge_cl.cli import options
+from edge_cl.errors import EdgeError
+from edge_cl.outputs.jsonl import print_json
+from edge_cl.runtime import Recognizer
+from trainer_host.data.readers import read_manifest
+from trainer_host.progress import T
+
+TRAINING = ("torch", "scipy")
+EXPORTING = (*TRAINING, "sklearn", "onnx", "onnxscript", "onnxruntime", "litert_torch", "ai_edge_quantizer")
+
+data = click.option(
+    "--data",
+    type=options.PATH,
+    multiple=True,
+    required=True,
+    help="A table of clips, a folder with clips.csv or a subfolder per label, or ESC-50. Repeatable.",
+)
+
+
+@click.command()
+@click.argument("recipe")
+@data
+@click.option("--out", type=options.PATH, required=True, metavar="RUN", help="The run's folder.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a recipe's value. Repeatable.")
+@click.option("--cache", type=options.PATH, metavar="DIR", help="For decoded audio. Default: RUN/cache.")
+@click.option("--workers", type=click.IntRange(0), default=1, show_default=True, help="Processes that make scenes.")
+def train(
+    recipe: str, data: tuple[Path, ...], out: Path, overrides: tuple[str, ...], cache: Path | None, workers: int
+) -> None:
+    """Train a model. RECIPE is `edge` or a TOML file. Repeating the command resumes the run."""
+    _require(TRAINING)
+    from trainer_host import train as training
+    from trainer_host.recipe import load_recipe
+
+    settings = load_recipe(recipe, overrides)
+    _require(("safetensors", "huggingface_hub") if settings.teacher else ())
+    training.train(settings, read_manifest(data), out, cache, workers, _track)
+    click.echo(f"Trained {out}. Next: edge-cl export {out} --out model.bundle")
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The file to write.")
+def export(run: Path, out: Path) -> None:
+    """Quantize and calibrate a trained run, and write its bundle."""
+    _require(EXPORTING)
+    from trainer_host.export.assemble import export_bundle
+    from trainer_host.run import Run
+
+    if out.is_dir():
+        raise EdgeError(f"{out} is a folder; give --out a file name")
+    bundle = export_bundle(Run.open(run), _track)
+    bundle.save(out)
+    click.echo(f"Wrote {out}: model {bundle.id}, {len(bundle.labels)} labels, {out.stat().st_size / 1e6:.1f} MB.")
+
+
+@click.command()
+@data
+@options.as_json
+@click.option("--state", type=options.PATH, metavar="DIR", help="Include what a device learned. Default: nothing.")
+@options.model
+@options.runtime
+def evaluate(
+    data: tuple[Path, ...], as_json: bool, state: Path | None, model: Path | None, runtime: str | None
+) -> None:
+    """Score a bundle on the data's test split, or on all of it if it has none."""
+    import tempfile
+
+    from trainer_host import evaluate as evaluation
+
+    with tempfile.TemporaryDirectory() as fresh:
+        result = evaluation.evaluate(Recognizer(state or fresh, model, runtime), read_manifest(data), _track)
+    if result["unknown_labels"]:
+        click.echo(f"Left out, as unknown to the model: {', '.join(result['unknown_labels'])}", err=True)
+    if as_json:
+        print_json(result)
+        return
+    for name, part in result["parts"].items():
+        click.echo(f"{name}: {part['accuracy']:.1f}% mean class recall on {part['clips']} clips")
+        for label, recall in part["recall"].items():
+            click.echo(f"  {label:<24}{recall:5.1f}")
+
+
+def _require(modules: Iterable[str]) -> None:
+    for module in modules:
+        if not find_spec(module):
+            raise EdgeError(f"{module} is missing; in edge-cl's source folder, run `pip install '.[train]'`")
+
+
+def _track(items: Sequence[T], description: str) -> Iterable[T]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return track(items, description, console=console, transient=True) if console.is_terminal else items

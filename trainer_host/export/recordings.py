@@ -1,0 +1,76 @@
+"""The run's recordings as `export` hears them: as they are, and played in rooms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import fft
+from torch import Tensor
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.audio.synthesis import loudest_rms
+from edge_cl.model.encoder import Window
+from trainer_host.data.cache import Recording
+from trainer_host.data.corpus import Corpus
+from trainer_host.data.scenes import Scenes
+from trainer_host.models.frontend import Frontend
+from trainer_host.models.network import Network
+from trainer_host.recipe import Recipe
+
+CLIP_HOPS = 10  # at most this much of a recording is played at a time
+LEAD_HOPS, TRAIL_HOPS = 6, 3  # of noise around a sound in a stream
+
+
+@dataclass(frozen=True)
+class Heard:
+    label: str
+    pooled: Floats  # [hops, 2 * latent]
+    powers: Floats  # [hops]
+
+    def windows(self, centre: Floats, projection: Floats) -> Iterator[Window]:
+        for embedding, power in zip(unit((self.pooled - centre) @ projection), self.powers, strict=True):
+            yield Window(embedding, 0, float(power))
+
+
+class Player:
+    """Plays a corpus to a trained network."""
+
+    def __init__(self, network: Network, corpus: Corpus, recipe: Recipe) -> None:
+        self.corpus, self.rng = corpus, np.random.default_rng(recipe.seed)
+        self._network, self._recipe, self._hop = network, recipe, recipe.hop_samples
+        self._scenes, self._frontend = Scenes(corpus, recipe), Frontend(recipe.mel)
+
+    def excerpt(self, recording: Recording) -> Floats:
+        """Whole hops, around a loud moment if the recording is long."""
+        count = min(-(-recording.num_samples // self._hop), CLIP_HOPS) * self._hop
+        start = self._scenes.loud_moment(recording, self.rng) - count // 2
+        audio = recording.read(max(0, min(start, recording.num_samples - count)), count)
+        return audio / np.float32(10 * loudest_rms(audio, self._recipe.sample_rate))
+
+    def as_is(self, label: str, audio: Floats) -> Heard:
+        return self._heard(label, audio, self._frontend(torch.from_numpy(audio)))
+
+    def in_a_room(self, label: str, audio: Floats) -> Heard:
+        acoustics, size = self._scenes.acoustics, (CLIP_HOPS + LEAD_HOPS + TRAIL_HOPS + 5) * self._hop
+        room = acoustics.room(size, size - len(audio), self.rng)
+        audio = acoustics.with_noise(fft.irfft(fft.rfft(audio, size) * room, size)[: len(audio)], self.rng)
+        return self._heard(label, audio, self._scenes.heard(audio, self.rng))
+
+    def noise(self) -> Heard:
+        audio = self._scenes.acoustics.noise(CLIP_HOPS * self._hop, self.rng)
+        return self._heard("", audio, self._scenes.heard(audio, self.rng))
+
+    def stream(self, recording: Recording, over: Recording | None) -> Heard:
+        """A sound that begins at any moment of a hop after some seconds of noise, or of another sound."""
+        lead = LEAD_HOPS * self._hop - int(self.rng.integers(self._hop))
+        audio = np.pad(self.excerpt(recording), (lead, (LEAD_HOPS + TRAIL_HOPS) * self._hop - lead))
+        if over:
+            audio += np.resize(self.excerpt(over), len(audio)) * np.float32(10 ** self.rng.uniform(-0.6, 0.1))
+        return self.in_a_room(recording.clip.label, audio)
+
+    @torch.no_grad()
+    def _heard(self, label: str, audio: Floats, mel: Tensor) -> Heard:
+        return Heard(label, self._network(mel[None]).pooled[0].numpy(), audio.reshape(-1, self._hop).var(1))
