@@ -70,11 +70,12 @@ def conditions(rate: int) -> dict[str, Callable[[Floats], Floats]]:
 
     def at(level_db: float, clip: Floats) -> Floats:
         """As 16-bit samples would carry it."""
-        return np.round((clip * 10 ** (level_db / 20) / loudest_rms(clip, rate)).clip(-1, 1) * 32768) / 32768
+        scaled = clip * 10 ** (level_db / 20) / loudest_rms(clip, rate)
+        return np.asarray(np.round(scaled.clip(-1, 1) * 32768) / 32768)
 
     def in_room_tone(clip: Floats, pad_s: int) -> Floats:
         padded = np.pad(at(-20, clip), pad_s * rate)
-        return padded + 1e-3 * recoloured(rng.standard_normal(len(padded)), rng, -3, 0)
+        return np.asarray(padded + 1e-3 * recoloured(rng.standard_normal(len(padded)), rng, -3, 0))
 
     return {
         "at -6 dBFS": lambda clip: at(-6, clip),

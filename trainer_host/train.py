@@ -98,7 +98,7 @@ class Trainer:
             for _ in range(recipe.batches_per_step):
                 batch = Batch(*(tensor.to(self._device) for tensor in next(self._batches)))
                 losses = self._objective(self._network(batch.mel), batch, epochs_done)
-                sum(losses.values()).backward()
+                torch.autograd.backward(list(losses.values()))
                 for name, loss in losses.items():
                     totals[name] += loss.detach()
             self._optimiser.step(epochs_done / recipe.epochs)

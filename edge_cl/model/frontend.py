@@ -34,7 +34,7 @@ class MelSettings:
     def taper(self) -> Floats:
         """A periodic Hann window, scaled so that a sine's bin has the sine's power."""
         hann = np.hanning(self.frame_samples + 1)[:-1]
-        return (hann * np.sqrt(2) / hann.sum()).astype(np.float32)
+        return np.asarray(hann * np.sqrt(2) / hann.sum(), np.float32)
 
     def filters(self) -> Floats:
         """Triangles on the HTK mel scale: [FFT bins, bands]. The two bins that DC reaches get no weight."""

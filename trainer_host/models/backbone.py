@@ -52,7 +52,7 @@ class TemporalLayer(nn.Module):
 
     def _mix(self, x: Tensor) -> Tensor:
         y: Tensor = self.norm(self.linear(x.flatten(0, 1)))
-        return y.unflatten(0, x.shape[:2])
+        return y.view(*x.shape[:2], -1)
 
 
 class Backbone(nn.Module):
