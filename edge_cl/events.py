@@ -10,7 +10,7 @@ from typing import Literal
 from edge_cl.errors import EdgeError
 from edge_cl.learning.knowledge import clean_name
 
-DEFAULT_THRESHOLD = 0.75  # at a sensitivity of 0.5
+DEFAULT_THRESHOLD = 0.6  # at a sensitivity of 0.5
 LOGIT_RANGE = 6.0  # from a sensitivity of 0 to one of 1
 RELEASE = 0.3  # a sound is still heard above this share of its threshold
 QUIET_S = 1.5  # an event ends once its sound has not been heard for this long

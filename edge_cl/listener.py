@@ -10,7 +10,7 @@ from edge_cl.learning.bank import Bank
 from edge_cl.model.bundle import Bundle
 from edge_cl.model.calibration import probability
 from edge_cl.model.encoder import Encoder, Window
-from edge_cl.scoring import WindowScorer
+from edge_cl.scoring import window_candidates
 
 
 class Listener:
@@ -18,7 +18,7 @@ class Listener:
         self._encoder, self._bank = encoder, bank
         self._sample_rate = bundle.mel.sample_rate
         self._weights = (bundle.calibration.leading, bundle.calibration.second)
-        self._scorer = WindowScorer(bank)
+        self._domain: str | None = None
         self._tracker = EventTracker(thresholds)
         self._power = 0.0
         self.time = 0.0  # of the latest decision
@@ -39,9 +39,11 @@ class Listener:
 
     def _decide(self, window: Window) -> list[Event]:
         self.time, self._power = round(window.end_sample / self._sample_rate, 3), window.power
+        leading, second, domain = window_candidates(self._bank, window.embedding)
+        self._domain = domain or self._domain
         self.scores = {
             self._bank.labels[candidate.number]: probability(weights, candidate.evidence)
-            for weights, candidate in zip(self._weights, self._scorer.push(window.embedding), strict=True)
+            for weights, candidate in zip(self._weights, (leading, second), strict=True)
             if candidate.number != self._bank.background
         }
-        return self._tracker.push(self.scores, self.time, self._scorer.domain or None)
+        return self._tracker.push(self.scores, self.time, self._domain)

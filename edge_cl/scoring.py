@@ -4,13 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from edge_cl.arrays import Floats
 from edge_cl.learning.bank import Bank
-from edge_cl.learning.knowledge import ANYWHERE
-
-HISTORY_HOPS = 8
 
 
 class Candidate(NamedTuple):
@@ -18,44 +13,41 @@ class Candidate(NamedTuple):
     evidence: tuple[float, ...]
 
 
+class WindowCandidates(NamedTuple):
+    leading: Candidate  # may be the background
+    second: Candidate  # what else may be sounding
+    domain: str  # of the nearest prototype
+
+
 def clip_candidate(bank: Bank, embedding: Floats) -> Candidate:
     """The best class other than the background."""
     similarities, _ = bank.match(embedding)
     number = int(similarities[: bank.background].argmax())
-    return Candidate(number, _standing(similarities, number))
+    return Candidate(number, (similarities.item(number), _best_rival(similarities, number)[1]))
 
 
-class WindowScorer:
-    """Finds the leading class of each window of a stream, and a second one that sounds at the same time."""
+def window_candidates(bank: Bank, embedding: Floats) -> WindowCandidates:
+    """Remainders are the similarities once the leader is explained away.
 
-    def __init__(self, bank: Bank) -> None:
-        self._bank = bank
-        self._history = np.zeros((HISTORY_HOPS, bank.background + 1), np.float32)  # oldest first
-        self._average = np.append(np.full(HISTORY_HOPS - 1, 1 / (HISTORY_HOPS - 1)), 0).astype(np.float32)
-        self.domain = ANYWHERE  # of the last learned prototype that was the nearest
-
-    def push(self, embedding: Floats) -> tuple[Candidate, Candidate]:
-        bank, history = self._bank, self._history
-        similarities, nearest = bank.match(embedding)
-        leader = bank.class_of[nearest]
-        self.domain = bank.domain_of[nearest] or self.domain
-        # A class that merely resembles the leader has little left here; another sound in the mix keeps its share.
-        remainders, _ = bank.match(bank.without(embedding, nearest))
-        remainders[leader] = -1
-        second = int(remainders[: bank.background].argmax())
-        lasting = self._average.dot(history)
-        leading_evidence = self._evidence(similarities, lasting, leader)
-        second_evidence = (*self._evidence(remainders, lasting, second), float(similarities[second]))
-        history[:-1] = history[1:]
-        history[-1] = similarities
-        return Candidate(leader, leading_evidence), Candidate(second, second_evidence)
-
-    def _evidence(self, similarities: Floats, lasting: Floats, number: int) -> tuple[float, ...]:
-        """How the class stands now, how it stood in the seconds before, and its similarity one hop ago."""
-        return (*_standing(similarities, number), *_standing(lasting, number), float(self._history[-1, number]))
+    A class that merely resembles the leader has little left, while another sound in the mix keeps its share.
+    """
+    similarities, nearest = bank.match(embedding)
+    leader = bank.class_of[nearest]
+    lead = similarities.item(leader)
+    rival, rival_similarity = _best_rival(similarities, leader)
+    remainders, _ = bank.match(bank.without(embedding, nearest))
+    remainders[leader] = -1
+    second = int(remainders[: bank.background].argmax())
+    remainder = bank.credible(second, remainders.item(second))
+    return WindowCandidates(
+        Candidate(leader, (bank.credible(leader, lead), rival_similarity, remainders.item(rival))),
+        Candidate(second, (remainder, _best_rival(remainders, second)[1], lead)),
+        bank.domain_of[nearest],
+    )
 
 
-def _standing(similarities: Floats, number: int) -> tuple[float, float]:
-    """A class's similarity, and that of its best rival."""
-    rivals = similarities.tolist()
-    return rivals.pop(number), max(rivals)
+def _best_rival(similarities: Floats, number: int) -> tuple[int, float]:
+    others = similarities.copy()
+    others[number] = -2
+    rival = int(others.argmax())
+    return rival, others.item(rival)

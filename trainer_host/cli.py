@@ -73,7 +73,7 @@ def export(run: Path, out: Path) -> None:
 def evaluate(
     data: tuple[Path, ...], as_json: bool, state: Path | None, model: Path | None, runtime: str | None
 ) -> None:
-    """Score a bundle on the data's test split, or on all of it if it has none."""
+    """Score a bundle. The data's test split is used, or all of it if it has none."""
     import tempfile
 
     from trainer_host import evaluate as evaluation

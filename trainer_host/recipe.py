@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import math
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -114,9 +113,12 @@ def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise EdgeError(f"{path} is not valid UTF-8 TOML: {error}") from error
+    if not values:
+        raise EdgeError(f"the recipe {path} sets nothing")
+    return values
 
 
 def _parse(text: str) -> Any:
@@ -149,6 +151,6 @@ def _in_range(key: str, value: Any) -> bool:
         return bool(value) and all(type(item) is int and item > 0 for item in value)
     if isinstance(value, int | float):
         return (value >= 0 if key.endswith(MAY_BE_ZERO) else value > 0) and value <= (
-            1 if key.endswith(FRACTIONS) else math.ldexp(1, 32)
+            1 if key.endswith(FRACTIONS) else 2**32
         )
     return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -10,13 +11,14 @@ from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
+MOST_CHANNELS = 64
 LARGEST_SAMPLE = 1e6  # far past full scale, yet its power cannot overflow float32
 
 
 def mono(block: Floats) -> Floats:
     """[samples] or [samples, channels], float or integer PCM -> finite float32 [samples]."""
-    if block.ndim not in (1, 2) or block.dtype.kind not in "fi":
-        raise EdgeError("audio must be floats or signed integers, shaped [samples] or [samples, channels]")
+    if block.ndim not in (1, 2) or block.dtype.kind not in "fi" or not 0 < math.prod(block.shape[1:]) <= MOST_CHANNELS:
+        raise EdgeError("audio must be floats or signed integers, shaped [samples] or [samples, 1 to 64 channels]")
     if block.dtype.kind == "i":
         block = block * np.float32(-1 / np.iinfo(block.dtype).min)
     elif not np.abs(block).max(initial=0) <= LARGEST_SAMPLE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 import signal
@@ -54,6 +55,8 @@ def report(error: object) -> None:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not stop a listener in an ASCII locale
     for package in ("edge_cl", "trainer_host"):
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())

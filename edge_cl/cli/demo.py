@@ -43,7 +43,10 @@ class _Hall:
 @options.model
 @options.runtime
 def demo(state: Path | None, model: Path | None, runtime: str | None) -> None:
-    """Listen, teach, enrol and listen again, on synthesised audio. Your own state is not touched."""
+    """Run the whole story on synthesised audio.
+
+    It listens, teaches, enrols and listens again. Your own state is not touched.
+    """
     hall = _Hall()
     scene = hall.record(SCENE_S, RINGS_S)
     with tempfile.TemporaryDirectory() as folder:

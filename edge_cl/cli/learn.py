@@ -30,7 +30,7 @@ LEAST_RISE = 2.0  # of a take's loudest block over the room, in amplitude
 def teach(
     recognizer: Recognizer, label: str, files: tuple[Path, ...], device: str | None, takes: int, seconds: float
 ) -> None:
-    """Learn a sound from FILES, one example each, or from the microphone."""
+    """Learn a sound. Each of FILES is one example; without any, record some at the microphone."""
     recognizer.teach(label, files or _takes(recognizer.sample_rate, device, takes, seconds))
     count = len(files) or takes
     click.echo(f"Learned {label} from {count} example{'s' * (count != 1)}.")

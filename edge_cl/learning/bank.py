@@ -15,6 +15,8 @@ from edge_cl.model.bundle import Bundle
 
 PRIOR_CLIPS = 3  # what is known of a class counts as this many examples against new ones
 LARGEST_GAIN = 1.25
+EXPECTED_SHARE = 0.75  # of the likeness among a taught sound's examples; less than that is suspect
+LONE_EXAMPLE_LIKENESS = 0.6
 
 
 class Prototype(NamedTuple):
@@ -33,6 +35,7 @@ class Bank:
         numbers = {label: number for number, label in enumerate([*self.labels, BACKGROUND])}
         prototypes = sorted(_prototypes(bundle, tallies, new_labels), key=lambda prototype: numbers[prototype.label])
         gains = {label: _gain(tallies, label, bundle.calibration.likeness) for label in new_labels}
+        self._expected = {numbers[label]: EXPECTED_SHARE * _likeness(tallies, label) for label in new_labels}
         self.class_of = [numbers[prototype.label] for prototype in prototypes]
         self.domain_of = [prototype.domain for prototype in prototypes]
         self._units = np.array([prototype.vector for prototype in prototypes], np.float32)
@@ -44,6 +47,10 @@ class Bank:
         similarities = self._rows.dot(embedding)
         return np.maximum.reduceat(similarities, self._first_rows), int(similarities.argmax())
 
+    def credible(self, number: int, similarity: float) -> float:
+        """A taught sound whose examples were all alike, such as a beeper, gets little credit for a loose match."""
+        return similarity - 2 * max(0.0, self._expected.get(number, -1) - similarity)
+
     def without(self, embedding: Floats, prototype: int) -> Floats:
         """The part of an embedding that a prototype does not explain."""
         vector = self._units[prototype]
@@ -53,7 +60,7 @@ class Bank:
 
 def _prototypes(bundle: Bundle, tallies: list[Tally], new_labels: list[str]) -> Iterator[Prototype]:
     factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
-    taught = {label: unit(np.sum([t.total for t in tallies if t.label == label], 0)) for label in new_labels}
+    taught = {label: unit(_pooled(tallies, label)[1]) for label in new_labels}
     for vectors in bundle.prototypes:
         yield from (Prototype(label, ANYWHERE, vector) for label, vector in zip(bundle.labels, vectors, strict=True))
     yield from (Prototype(BACKGROUND, ANYWHERE, vector) for vector in bundle.backgrounds)
@@ -84,7 +91,18 @@ def _in_domain(
             yield Prototype(label, domain, unit(PRIOR_CLIPS * vector + totals.get(label, 0)))
 
 
+def _likeness(tallies: list[Tally], label: str) -> float:
+    """The mean cosine between a label's examples, from |sum|^2 = n + n (n - 1) cosine."""
+    count, total = _pooled(tallies, label)
+    return float(total @ total - count) / (count * (count - 1)) if count > 1 else LONE_EXAMPLE_LIKENESS
+
+
+def _pooled(tallies: list[Tally], label: str) -> tuple[int, Floats]:
+    own = [tally for tally in tallies if tally.label == label]
+    return sum(tally.count for tally in own), np.sum([tally.total for tally in own], 0)
+
+
 def _gain(tallies: list[Tally], label: str, likeness: float) -> float:
     """The mean of a few examples misses the class's centre, which lowers every cosine to it by about this factor."""
-    count = sum(tally.count for tally in tallies if tally.label == label)
+    count, _ = _pooled(tallies, label)
     return min(math.sqrt(1 + (1 - likeness) / (likeness * count)), LARGEST_GAIN)

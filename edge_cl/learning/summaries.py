@@ -22,11 +22,12 @@ class ClipSummary(NamedTuple):
 
 
 def summarise_clip(windows: Iterable[Window], window_hops: int, backgrounds: Floats) -> ClipSummary:
-    """A mean in which loud windows unlike any background count most, so silence around a sound changes little."""
+    """A mean in which loud, whole windows unlike any background count most, so quiet around a sound changes little."""
     total, loudest = np.zeros(backgrounds.shape[1]), 0.0
-    for embedding, power in _with_window_power(windows, window_hops):
+    for hops, (embedding, power) in enumerate(_with_window_power(windows, window_hops), 1):
+        filled = min(hops / window_hops, 1)
         unlike_background = 1.001 - max(float(backgrounds.dot(embedding).max()), 0)
-        total += (power + 1e-16) ** LOUDNESS_EXPONENT * unlike_background * embedding
+        total += (power + 1e-16) ** LOUDNESS_EXPONENT * unlike_background * filled * embedding
         loudest = max(loudest, power)
     return ClipSummary(unit(total * 1e12).astype(np.float32), decibels(loudest) < SILENT_DB)
 

@@ -82,6 +82,8 @@ def _unpacked(file: io.BufferedReader, path: Path) -> Bundle:
         archive = zipfile.ZipFile(file)
         if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
             raise EdgeError(f"the model {path} is over the limit of {LARGEST_BYTES >> 20} MB")
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise zipfile.BadZipFile("a member is compressed")
         manifest = json.loads(archive.read("manifest.json"))
         if manifest["format"] > FORMAT_VERSION:
             raise EdgeError(f"the model {path} needs a newer edge-cl; upgrade this one")

@@ -79,6 +79,13 @@ def test_a_long_sound_is_one_event():
     assert 42 < end.time < 47
 
 
+def test_a_taught_beeper_does_not_claim_other_tones():
+    recognizer = Recognizer()
+    recognizer.teach("alarm", takes(Beeper((3100.0,), 0.5, 0.5).play(3, RATE)))
+    others = {2: Beeper((2000.0,), 0.5, 0.5).play(3, RATE), 10: bell(), 16: Beeper((3900.0,), 0.2, 0.1).play(9, RATE)}
+    assert list(recognizer.listen(scene(24, others), only=["alarm"])) == []
+
+
 def test_beepers_that_differ_only_in_pitch_or_rhythm_are_told_apart():
     beepers = {
         "plain": Beeper((1500.0,), 0.5, 0.3).play(4, RATE),

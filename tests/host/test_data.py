@@ -24,7 +24,7 @@ def folder(tmp_path):
     [
         TABLE,
         "\ufeff" + TABLE.replace("\n", "\r\n"),
-        TABLE.replace(",", ";"),
+        "sep=;\nMy clips, 2026\n" + TABLE.replace(",", ";"),
         TABLE.replace(",", "\t"),
         TABLE.replace(",", ", ").replace("path, label", "Path, LABEL").replace("test", "Test"),
         "\n" + TABLE.replace("/", "\\") + ",,,,\n\n",
@@ -43,7 +43,8 @@ def test_a_table_reads_the_same_however_it_was_saved(folder, text):
         (TABLE.replace("b.wav", "c.wav"), "line 3: there is no file"),
         (TABLE.replace("dog", "dog,cat"), "line 2: 6 cells under 5 columns"),
         (TABLE.replace("label", "class"), "no 'label' column"),
-        ("", "no 'path' column"),
+        ("", "a 'path' column"),
+        (TABLE.replace("dog", "dog\0"), "line 2: .* cannot be a name"),
     ],
 )
 def test_a_bad_table_is_named_with_its_line(folder, text, message):

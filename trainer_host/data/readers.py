@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from edge_cl.audio.files import labelled_files
 from edge_cl.errors import EdgeError
+from edge_cl.learning.knowledge import clean_name
 from trainer_host.data.manifest import Clip, Manifest, Split
 
 ESC50_TEST_FOLD = "5"
@@ -42,7 +44,7 @@ def _read(source: Path) -> Manifest:
     if (source / "meta" / "esc50.csv").is_file():
         return _esc50(source)
     folders = labelled_files(source).items()
-    return [Clip(path.resolve(), label, str(path.resolve())) for label, paths in folders for path in paths]
+    return [Clip(path.resolve(), clean_name(label), str(path.resolve())) for label, paths in folders for path in paths]
 
 
 def _table(table: Path) -> Manifest:
@@ -53,7 +55,7 @@ def _table(table: Path) -> Manifest:
             raise EdgeError(f"{where}: the split '{row['split']}' is not train, validation or test")
         path = _existing(table.parent / row["path"].replace("\\", os.sep), where)
         group = row.get("group") or str(path)
-        clips.append(Clip(path, row["label"], group, split, row.get("set", ""), row.get("domain", "")))
+        clips.append(Clip(path, _label(row["label"], where), group, split, row.get("set", ""), row.get("domain", "")))
     return clips
 
 
@@ -62,8 +64,15 @@ def _esc50(root: Path) -> Manifest:
     for where, row in _rows(root / "meta" / "esc50.csv", ("filename", "fold", "category", "src_file")):
         path = _existing(root / "audio" / row["filename"], where)
         split: Split = "test" if row["fold"] == ESC50_TEST_FOLD else "train"
-        clips.append(Clip(path, row["category"], f"fs{row['src_file']}", split, "esc50"))
+        clips.append(Clip(path, _label(row["category"], where), f"fs{row['src_file']}", split, "esc50"))
     return clips
+
+
+def _label(text: str, where: str) -> str:
+    try:
+        return text and clean_name(text)
+    except EdgeError as error:
+        raise EdgeError(f"{where}: {error}") from error
 
 
 def _existing(path: Path, where: str) -> Path:
@@ -76,16 +85,19 @@ def _rows(table: Path, required: tuple[str, ...]) -> Iterator[tuple[str, dict[st
     """Each row that is not blank, after its place in the file."""
     try:
         lines = table.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        first = next((line for line in lines if line.strip()), "")
-        reader = csv.reader(lines, delimiter=max(",;\t", key=first.count), skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+        # The header is the first line that names the first required column; a title may stand above it.
+        top = next((i for i, line in enumerate(lines) if required[0] in re.split(r'[\s,;"]+', line.lower())), None)
+        if top is None:
+            raise EdgeError(f"{table}: no header names a '{required[0]}' column")
+        reader = csv.reader(lines[top:], delimiter=max(",;\t", key=lines[top].count), skipinitialspace=True)
+        rows = [(top + reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
     except (UnicodeDecodeError, csv.Error) as error:
         raise EdgeError(f"{table} is not a UTF-8 table; save it as 'CSV UTF-8'") from error
-    header = [name.lower() for name in rows[0][1]] if rows else []
+    header = [name.lower() for name in rows[0][1]]
     if missing := [name for name in required if name not in header]:
-        raise EdgeError(f"{table}: the first row names no '{missing[0]}' column")
+        raise EdgeError(f"{table}, line {top + 1}: the header names no '{missing[0]}' column")
     if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise EdgeError(f"{table}: the first row names the '{repeated[0]}' column twice")
+        raise EdgeError(f"{table}: the header names the '{repeated[0]}' column twice")
     if len(rows) == 1:
         raise EdgeError(f"{table} lists no clips")
     named = max(i for i, name in enumerate(header) if name) + 1

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from edge_cl.arrays import Floats
 from edge_cl.learning.bank import Bank
 from edge_cl.model.calibration import Calibration
-from edge_cl.scoring import Candidate, WindowScorer, clip_candidate
+from edge_cl.scoring import Candidate, clip_candidate, window_candidates
 from trainer_host.data.cache import Recording
 from trainer_host.export.factory import Factory
 from trainer_host.export.recordings import Heard, Player
@@ -19,7 +19,7 @@ from trainer_host.progress import Track
 from trainer_host.recipe import Recipe
 
 PLAYS_PER_RECORDING, MOST_PLAYS = 8, 1500
-UNFAMILIAR_SHARE = 0.1  # of the plays are unlabelled sounds, for which any label counts as wrong
+UNFAMILIAR_SHARE = 0.25  # unlabelled plays for each labelled one; any label counts as wrong for them
 OVERLAP_CHANCE = 0.25
 
 
@@ -47,9 +47,8 @@ def calibrate(player: Player, factory: Factory, bank: Bank, recipe: Recipe, trac
     embeddings: dict[str, dict[str, Floats]] = {}
 
     def hear_stream(heard: Heard, truth: set[str]) -> None:
-        scorer = WindowScorer(bank)
         for window in heard.windows(factory.centre, factory.projection):
-            first, other = scorer.push(window.embedding)
+            first, other, _ = window_candidates(bank, window.embedding)
             if first.number != bank.background:
                 leading.add(first, bank, truth)
             second.add(other, bank, truth)
@@ -73,7 +72,8 @@ def _plays(player: Player, recipe: Recipe) -> list[Recording]:
     odds = np.array([(3 if r.clip.label in recipe.companions else 1) / sizes[r.clip.label] for r in sounds])
     count = min(PLAYS_PER_RECORDING * len(sounds), MOST_PLAYS)
     plays = [sounds[i] for i in player.rng.choice(len(sounds), count, p=odds / odds.sum())]
-    return plays + [unlabelled[i] for i in player.rng.permutation(len(unlabelled))[: int(UNFAMILIAR_SHARE * count)]]
+    unfamiliar = min(PLAYS_PER_RECORDING * len(unlabelled), round(UNFAMILIAR_SHARE * count))
+    return plays + [unlabelled[i] for i in np.resize(player.rng.permutation(len(unlabelled)), unfamiliar)]
 
 
 def _likeness(embeddings: dict[str, dict[str, Floats]]) -> float:

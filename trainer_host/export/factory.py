@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.cluster import KMeans
 
 from edge_cl.arrays import Floats, unit
+from edge_cl.learning.bank import PRIOR_CLIPS
 from edge_cl.learning.summaries import summarise_clip
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import role_of
@@ -18,7 +19,7 @@ from trainer_host.recipe import Recipe
 from trainer_host.whitening import class_means, principal_axes, whitening
 
 CLIPS_PER_LABEL = 64
-SHRINKAGE = 0.3
+SHRINKAGE = 0.1
 NOISE_TAKES, BACKGROUND_KINDS = 160, 8
 
 
@@ -26,7 +27,7 @@ NOISE_TAKES, BACKGROUND_KINDS = 160, 8
 class Factory:
     centre: Floats
     projection: Floats  # an embedding is unit((pooled - centre) @ projection)
-    prototypes: Floats  # one set from the clips as they are, one from the same clips in rooms
+    prototypes: Floats  # four sets: the clips as they are, the same clips in rooms, and two varieties
     backgrounds: Floats
 
     def clip_embedding(self, heard: Heard, window_hops: int) -> Floats:
@@ -54,8 +55,16 @@ def build_factory(player: Player, recipe: Recipe, track: Track) -> Factory:
     ) @ projection
     partial = Factory(centre, projection, np.zeros(0), unit(np.vstack([kinds, silence[0], silence[-1]])))
 
-    sets = (np.stack([partial.clip_embedding(heard, recipe.window_hops) for heard in side]) for side in (clean, roomy))
-    return Factory(centre, projection, unit(np.stack([class_means(s, classes) for s in sets])), partial.backgrounds)
+    sides = [np.stack([partial.clip_embedding(heard, recipe.window_hops) for heard in side]) for side in (clean, roomy)]
+    both = unit(sides[0] + sides[1])
+    varieties = np.stack([_varieties(both[classes == index]) for index in range(classes.max() + 1)], 1)
+    return replace(partial, prototypes=unit(np.stack([*(class_means(side, classes) for side in sides), *varieties])))
+
+
+def _varieties(clips: Floats) -> Floats:
+    """A class's two main kinds, each drawn toward the class's mean so that one odd clip makes no prototype."""
+    kinds = KMeans(2, n_init=3, random_state=0).fit_predict(clips) if len(clips) > 1 else np.zeros(1)
+    return np.stack([clips[kinds == kind].sum(0) + PRIOR_CLIPS * clips.mean(0) for kind in (0, 1)])
 
 
 def _chosen(player: Player, recipe: Recipe) -> list[Recording]:

@@ -1,0 +1,40 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edge_cl import EdgeError
+from edge_cl.model import bundle as bundles
+from edge_cl.model.bundle import EMBEDDED, load_bundle
+
+
+def test_the_embedded_model_is_small_whole_and_credited():
+    bundle = load_bundle(EMBEDDED)
+    assert EMBEDDED.stat().st_size <= 6e6
+    assert bundle.identified().id == bundle.id
+    assert len(bundle.labels) == 52
+    assert any("non-commercial" in credit for credit in bundle.credits)
+
+
+def test_any_damaged_byte_is_refused_or_harmless(tmp_path):
+    small = replace(load_bundle(EMBEDDED), graphs={"litert": b"a", "onnx": b"b"}).identified()
+    small.save(tmp_path / "model")
+    whole, rng, refused = (tmp_path / "model").read_bytes(), np.random.default_rng(0), 0
+    for at in rng.integers(-500, 100, 300):  # where the zip's own structure lies
+        damaged = bytearray(whole)
+        damaged[at] ^= 1 << rng.integers(8)
+        (tmp_path / "model").write_bytes(damaged)
+        try:
+            assert load_bundle(tmp_path / "model").identified().id == small.id
+        except EdgeError:
+            refused += 1
+    assert refused > 50
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    bundle = load_bundle(EMBEDDED)
+    with monkeypatch.context() as newer:
+        newer.setattr(bundles, "FORMAT_VERSION", bundles.FORMAT_VERSION + 1)
+        bundle.save(tmp_path / "model")
+    with pytest.raises(EdgeError, match="newer edge-cl"):
+        load_bundle(tmp_path / "model")
