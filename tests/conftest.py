@@ -6,7 +6,7 @@ from edge_cl import Recognizer
 
 import sounds
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1")
 for name in ("EDGE_CL_MODEL", "EDGE_CL_RUNTIME"):
     os.environ.pop(name, None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,6 +45,7 @@ def train(
 
     settings = load_recipe(recipe, overrides)
     _require(("safetensors", "huggingface_hub") if settings.teacher else ())
+    _limit_threads((os.cpu_count() or 1) - workers)
     training.train(settings, read_manifest(data), out, cache, workers, _track)
     click.echo(f"Trained {out}. Next: edge-cl export {out} --out model.bundle")
 
@@ -59,6 +61,7 @@ def export(run: Path, out: Path) -> None:
 
     if out.is_dir():
         raise EdgeError(f"{out} is a folder; give --out a file name")
+    _limit_threads(1)  # it runs one clip at a time
     bundle = export_bundle(Run.open(run), _track)
     bundle.save(out)
     click.echo(f"Wrote {out}: model {bundle.id}, {len(bundle.labels)} labels, {out.stat().st_size / 1e6:.1f} MB.")
@@ -95,6 +98,13 @@ def _require(modules: Iterable[str]) -> None:
     for module in modules:
         if not find_spec(module):
             raise EdgeError(f"{module} is missing; in edge-cl's source folder, run `pip install '.[train]'`")
+
+
+def _limit_threads(most: int) -> None:
+    """PyTorch's threads spin while they wait, so one too many makes it several times slower."""
+    import torch
+
+    torch.set_num_threads(max(1, min(most, torch.get_num_threads())))
 
 
 def _track(items: Sequence[T], description: str) -> Iterable[T]:
