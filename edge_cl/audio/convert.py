@@ -12,6 +12,7 @@ from edge_cl.errors import EdgeError
 
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 MOST_CHANNELS = 64
+HELD_BACK_S = 0.12  # the resampler's longest delay, which it has at 8 kHz
 LARGEST_SAMPLE = 1e6  # far past full scale, yet its power cannot overflow float32
 
 

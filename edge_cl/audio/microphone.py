@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.convert import converted
+from edge_cl.audio.convert import HELD_BACK_S, converted
 from edge_cl.errors import EdgeError
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,8 @@ def stream_microphone(microphone: Microphone, sample_rate: int, block_s: float) 
     try:
         portaudio.check_input_settings(microphone.index, 1, "float32", samplerate=rate)
     except portaudio.PortAudioError:
-        rate = microphone.sample_rate
+        # With whole hops, the little that the resampler holds back would make each decision a hop late.
+        rate, block_s = microphone.sample_rate, min(block_s, HELD_BACK_S)
     captured = _Captured(round(QUEUE_S / block_s))
     try:
         with portaudio.InputStream(rate, round(block_s * rate), microphone.index, 1, "float32", callback=captured.put):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.convert import converted
+from edge_cl.audio.convert import HELD_BACK_S, converted
 from edge_cl.errors import EdgeError
 
 SAMPLE_BYTES = {"PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
@@ -49,10 +49,11 @@ def stream_pipe(pipe: io.BufferedReader, raw: PcmFormat, sample_rate: int, hop_s
     if first in (b"fLaC", b"OggS", b"ID3\x03", b"ID3\x04"):
         raise EdgeError("standard input takes raw PCM or WAV; give a compressed file by its path")
     pcm, first = (_wav_format(pipe), b"") if first == b"RIFF" else (raw, first)
-    yield from converted(_blocks(pipe, first, pcm, hop_s), pcm.sample_rate, sample_rate)
+    lag_s = 0 if pcm.sample_rate == sample_rate else HELD_BACK_S
+    yield from converted(_blocks(pipe, first, pcm, hop_s, lag_s), pcm.sample_rate, sample_rate)
 
 
-def _blocks(pipe: io.BufferedReader, pending: bytes, pcm: PcmFormat, hop_s: float) -> Iterator[Floats]:
+def _blocks(pipe: io.BufferedReader, pending: bytes, pcm: PcmFormat, hop_s: float, lag_s: float) -> Iterator[Floats]:
     """Waking for each small write of a live source would cost as much as the model, so sleep until a hop is due."""
     frame_bytes = pcm.frame_bytes
     bytes_per_s = pcm.sample_rate * frame_bytes
@@ -65,7 +66,7 @@ def _blocks(pipe: io.BufferedReader, pending: bytes, pcm: PcmFormat, hop_s: floa
             yield pcm.decode(pending[:whole])
             pending = pending[whole:]
         if live:
-            missing = min(hop_bytes - received % hop_bytes, PIPE_BYTES // 2)
+            missing = min(hop_bytes - (received - round(lag_s * bytes_per_s)) % hop_bytes, PIPE_BYTES // 2)
             time.sleep(max(0, now + missing / bytes_per_s - EARLY_S - time.monotonic()))
 
 
