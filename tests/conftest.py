@@ -27,4 +27,4 @@ def taught(state):
 
 @pytest.fixture
 def two_rings():
-    return sounds.scene(16, {2: sounds.bell(), 10: sounds.bell()})
+    return sounds.scene(18, {4: sounds.bell(), 12: sounds.bell()})

@@ -67,7 +67,7 @@ def test_48_khz_stereo_on_standard_input(taught, tmp_path, two_rings, subtype):
         wav = write(tmp_path / "scene.wav", stereo, 48_000, subtype=subtype).read_bytes()
         size = wav.index(b"data") + 4
         events = records("listen", "-", stdin=wav[:size] + b"\xff" * 4 + wav[size + 4 :])
-    assert rings(events) == pytest.approx([2.7, 10.7], abs=0.7)
+    assert rings(events) == pytest.approx([4.7, 12.7], abs=0.7)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -41,7 +41,7 @@ def test_any_chunking_gives_the_same_events(taught, two_rings, rate):
 @pytest.mark.parametrize("hops", [1, 4, 9])
 def test_later_audio_never_changes_earlier_output(embed, two_rings, hops):
     changed = two_rings.copy()
-    changed[hops * HOP :] = noise(16, seed=1, level=0.3)[hops * HOP :]
+    changed[hops * HOP :] = noise(18, seed=1, level=0.3)[hops * HOP :]
     before, after = embed(two_rings), embed(changed)
     np.testing.assert_array_equal(before[:hops], after[:hops])
     assert before[hops] @ after[hops] < 0.99
