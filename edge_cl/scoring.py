@@ -16,7 +16,7 @@ class Candidate(NamedTuple):
 class WindowCandidates(NamedTuple):
     leading: Candidate  # may be the background
     second: Candidate  # what else may be sounding
-    domain: str  # of the nearest prototype
+    domain: str
 
 
 def clip_candidate(bank: Bank, embedding: Floats) -> Candidate:
@@ -42,7 +42,7 @@ def window_candidates(bank: Bank, embedding: Floats) -> WindowCandidates:
     return WindowCandidates(
         Candidate(leader, (bank.credible(leader, lead), rival_similarity, remainders.item(rival))),
         Candidate(second, (remainder, _best_rival(remainders, second)[1], lead)),
-        bank.domain_of[nearest],
+        bank.domain(embedding, nearest),
     )
 
 

@@ -17,6 +17,7 @@ PRIOR_CLIPS = 3  # what is known of a class counts as this many examples against
 LARGEST_GAIN = 1.25
 EXPECTED_SHARE = 0.75  # of the likeness among a taught sound's examples; less than that is suspect
 LONE_EXAMPLE_LIKENESS = 0.6
+PLACE_SLACK = 0.15  # a place is recognised even if one of the factory's kinds of noise is nearer by this much
 
 
 class Prototype(NamedTuple):
@@ -37,15 +38,24 @@ class Bank:
         gains = {label: _gain(tallies, label, bundle.calibration.likeness) for label in new_labels}
         self._expected = {numbers[label]: EXPECTED_SHARE * _likeness(tallies, label) for label in new_labels}
         self.class_of = [numbers[prototype.label] for prototype in prototypes]
-        self.domain_of = [prototype.domain for prototype in prototypes]
+        self._domain_of = [prototype.domain for prototype in prototypes]
         self._units = np.array([prototype.vector for prototype in prototypes], np.float32)
         self._rows = self._units * np.array([[gains.get(prototype.label, 1)] for prototype in prototypes], np.float32)
+        self._places = [row for row, one in enumerate(prototypes) if one.label == BACKGROUND and one.domain]
         self._first_rows = np.searchsorted(self.class_of, range(len(numbers)))
 
     def match(self, embedding: Floats) -> tuple[Floats, int]:
         """Each class's similarity, which is that of its nearest prototype, and the nearest prototype of all."""
         similarities = self._rows.dot(embedding)
         return np.maximum.reduceat(similarities, self._first_rows), int(similarities.argmax())
+
+    def domain(self, embedding: Floats, nearest: int) -> str:
+        """The place that an embedding points to, given its nearest prototype; empty if it points to none."""
+        if self._places and self.class_of[nearest] == self.background:
+            similarities = self._rows[self._places].dot(embedding)
+            if similarities.max() >= self._rows[nearest].dot(embedding) - PLACE_SLACK:
+                nearest = self._places[similarities.argmax()]
+        return self._domain_of[nearest]
 
     def credible(self, number: int, similarity: float) -> float:
         """A taught sound whose examples were all alike, such as a beeper, gets little credit for a loose match."""
