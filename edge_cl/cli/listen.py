@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from edge_cl.arrays import Floats
+from edge_cl.audio.convert import MOST_CHANNELS
 from edge_cl.cli import options
 from edge_cl.cli.stopping import until_signal
 from edge_cl.errors import EdgeError
@@ -31,7 +32,7 @@ from edge_cl.runtime import Recognizer
 @click.option("--exclude", multiple=True, metavar="LABELS", help="Never report these labels.")
 @click.option("--sensitivity", multiple=True, metavar="[LABEL=]X", help="From 0 to 1; default 0.5. Repeatable.")
 @click.option("--rate", type=click.IntRange(min=1), default=16_000, help="Sample rate of raw standard input.")
-@click.option("--channels", type=click.IntRange(1, 64), default=1, help="Channels of raw standard input.")
+@click.option("--channels", type=click.IntRange(1, MOST_CHANNELS), default=1, help="Channels of raw standard input.")
 @options.with_recognizer
 def listen(
     recognizer: Recognizer,

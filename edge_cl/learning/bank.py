@@ -34,9 +34,11 @@ class Bank:
         self.labels = [*bundle.labels, *new_labels]
         self.background = len(self.labels)
         numbers = {label: number for number, label in enumerate([*self.labels, BACKGROUND])}
-        prototypes = sorted(_prototypes(bundle, tallies, new_labels), key=lambda prototype: numbers[prototype.label])
-        gains = {label: _gain(tallies, label, bundle.calibration.likeness) for label in new_labels}
-        self._expected = {numbers[label]: EXPECTED_SHARE * _likeness(tallies, label) for label in new_labels}
+        pooled = {label: _pooled(tallies, label) for label in new_labels}
+        taught = {label: unit(total) for label, (_, total) in pooled.items()}
+        prototypes = sorted(_prototypes(bundle, tallies, taught), key=lambda prototype: numbers[prototype.label])
+        gains = {label: _gain(count, bundle.calibration.likeness) for label, (count, _) in pooled.items()}
+        self._expected = {numbers[label]: EXPECTED_SHARE * _likeness(*pooled[label]) for label in new_labels}
         self.class_of = [numbers[prototype.label] for prototype in prototypes]
         self._domain_of = [prototype.domain for prototype in prototypes]
         self._units = np.array([prototype.vector for prototype in prototypes], np.float32)
@@ -68,9 +70,8 @@ class Bank:
         return rest
 
 
-def _prototypes(bundle: Bundle, tallies: list[Tally], new_labels: list[str]) -> Iterator[Prototype]:
+def _prototypes(bundle: Bundle, tallies: list[Tally], taught: dict[str, Floats]) -> Iterator[Prototype]:
     factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
-    taught = {label: unit(_pooled(tallies, label)[1]) for label in new_labels}
     for vectors in bundle.prototypes:
         yield from (Prototype(label, ANYWHERE, vector) for label, vector in zip(bundle.labels, vectors, strict=True))
     yield from (Prototype(BACKGROUND, ANYWHERE, vector) for vector in bundle.backgrounds)
@@ -101,9 +102,8 @@ def _in_domain(
             yield Prototype(label, domain, unit(PRIOR_CLIPS * vector + totals.get(label, 0)))
 
 
-def _likeness(tallies: list[Tally], label: str) -> float:
+def _likeness(count: int, total: Floats) -> float:
     """The mean cosine between a label's examples, from |sum|^2 = n + n (n - 1) cosine."""
-    count, total = _pooled(tallies, label)
     return float(total @ total - count) / (count * (count - 1)) if count > 1 else LONE_EXAMPLE_LIKENESS
 
 
@@ -112,7 +112,6 @@ def _pooled(tallies: list[Tally], label: str) -> tuple[int, Floats]:
     return sum(tally.count for tally in own), np.sum([tally.total for tally in own], 0)
 
 
-def _gain(tallies: list[Tally], label: str, likeness: float) -> float:
+def _gain(count: int, likeness: float) -> float:
     """The mean of a few examples misses the class's centre, which lowers every cosine to it by about this factor."""
-    count, _ = _pooled(tallies, label)
     return min(math.sqrt(1 + (1 - likeness) / (likeness * count)), LARGEST_GAIN)
