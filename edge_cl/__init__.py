@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from edge_cl.errors import EdgeError
     from edge_cl.events import Event
+    from edge_cl.learning.lessons import Lesson
     from edge_cl.runtime import Guess, Recognizer
 
-__all__ = ["EdgeError", "Event", "Guess", "Recognizer"]
+__all__ = ["EdgeError", "Event", "Guess", "Lesson", "Recognizer"]
 
 
 def __getattr__(name: str) -> object:

@@ -45,7 +45,11 @@ def thresholds(
 def _threshold(sensitivity: float) -> float:
     if not 0 <= sensitivity <= 1:
         raise EdgeError(f"a sensitivity runs from 0 to 1, not {sensitivity}")
-    return 1 / (1 + (1 / DEFAULT_THRESHOLD - 1) * math.exp(LOGIT_RANGE * (sensitivity - 0.5)))
+    return _raised(DEFAULT_THRESHOLD, LOGIT_RANGE * (0.5 - sensitivity))
+
+
+def _raised(threshold: float, logits: float) -> float:
+    return 1 / (1 + (1 / threshold - 1) * math.exp(-logits))
 
 
 def _known(name: str, labels: list[str]) -> str:
@@ -72,14 +76,15 @@ class EventTracker:
         self.thresholds = thresholds
         self._ongoing: dict[str, _Ongoing] = {}
 
-    def push(self, scores: Mapping[str, float], time: float, domain: str | None) -> list[Event]:
+    def push(self, scores: Mapping[str, float], time: float, domain: str | None, doubt: float = 0) -> list[Event]:
+        """`doubt` raises the thresholds for starting an event, in logits."""
         events = []
         for label, score in scores.items():
             threshold = self.thresholds.get(label, math.inf)
             if ongoing := self._ongoing.get(label):
                 if score >= RELEASE * threshold:
                     ongoing.last_heard_s, ongoing.peak = time, max(ongoing.peak, score)
-            elif score >= threshold:
+            elif score >= threshold and score >= _raised(threshold, doubt):
                 events.append(Event("start", label, time, round(score, 3), domain))
                 self._ongoing[label] = _Ongoing(events[-1], time, score)
         for label, ongoing in list(self._ongoing.items()):

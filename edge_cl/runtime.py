@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import Any
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.convert import converted
-from edge_cl.audio.files import stream_file
+from edge_cl.audio.inputs import Audio, PathLike, Source, blocks_of, name_of, several
 from edge_cl.errors import EdgeError
 from edge_cl.events import DEFAULT_THRESHOLD, Event, thresholds
 from edge_cl.learning.bank import Bank
-from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Tally, check_namespace, clean_name
-from edge_cl.learning.summaries import ClipSummary, quiet_windows, summarise_clip
-from edge_cl.listener import Listener
+from edge_cl.learning.examples import gather_examples
+from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Kind, Tally, check_namespace, clean_name, merged, overview
+from edge_cl.learning.lessons import Lesson, lesson_of
+from edge_cl.learning.masking import audible, refuse_masking
+from edge_cl.listener import Listener, Setup
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.calibration import probability
-from edge_cl.model.encoder import Encoder, Window
-from edge_cl.model.graphs import GRAPHS, Graph, choose_runtime
+from edge_cl.model.graphs import choose_runtime
+from edge_cl.model.model import Model
 from edge_cl.scoring import clip_candidate
-from edge_cl.store import Store
+from edge_cl.store import Saved, Store
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Audio: TypeAlias = "PathLike | Floats | Iterable[Floats]"
-SHORTEST_PLACE_S = 10
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,16 +46,16 @@ class Recognizer:
     def __init__(
         self, state: PathLike | None = None, model: PathLike | None = None, runtime: str | None = None
     ) -> None:
-        state, model = state or os.environ.get("EDGE_CL_STATE"), model or os.environ.get("EDGE_CL_MODEL")
-        self._store = Store(Path(state).expanduser() if state else None)
-        self._bundle = load_bundle(Path(model).expanduser() if model else self._store.own_bundle() or EMBEDDED)
+        self._store = Store(state)
         self._runtime = choose_runtime(runtime or os.environ.get("EDGE_CL_RUNTIME"))
-        self.sample_rate = self._bundle.mel.sample_rate
-        self.hop_s = self._bundle.hop_samples / self.sample_rate
-        self._reload()
+        model = model or os.environ.get("EDGE_CL_MODEL")
+        self._named = Model(load_bundle(Path(model).expanduser()), self._runtime) if model else None
+        self._loaded: dict[str, Model] = {}  # the model in use, by its id
+        self._load()
 
     @property
     def labels(self) -> list[str]:
+        self._refresh()
         return list(self._bank.labels)
 
     def listen(self, audio: Audio, sample_rate: int | None = None, **choices: Any) -> Iterator[Event]:
@@ -76,21 +73,51 @@ class Recognizer:
         sensitivities: Mapping[str, float] | None = None,
     ) -> Listener:
         """A new stream to push `blocks` into. `sensitivities` overrides `sensitivity` for some labels."""
-        limits = thresholds(self._bank.labels, only, exclude, sensitivity, sensitivities or {})
-        return Listener(self._bundle, self._encoder(), self._bank, limits)
+        first_labels, bank = self.labels, self._bank
+
+        def setup() -> Setup:
+            # A chosen label that is forgotten meanwhile is no error.
+            labels = [*first_labels, *self._bank.labels]
+            return Setup(self._model, self._bank, thresholds(labels, only, exclude, sensitivity, sensitivities or {}))
+
+        def news() -> Setup | None:
+            nonlocal bank
+            try:
+                self._refresh()
+            except EdgeError as error:
+                log.warning("Listening goes on with what was learned before: %s", error)
+            seen, bank = bank, self._bank
+            return None if seen is bank else setup()
+
+        return Listener(setup(), news)
 
     def classify(self, audio: Audio, sample_rate: int | None = None) -> Guess:
         """The best label for a clip, however unsure."""
-        summary = self._summary(audio, sample_rate)
+        self._refresh()
+        summary = self._model.summary(self._model.windows(self.blocks(audio, sample_rate), name_of(audio)))
         number, evidence = clip_candidate(self._bank, summary.embedding)
-        score = 0.0 if summary.silent else round(probability(self._bundle.calibration.clip, evidence), 3)
+        score = 0.0 if summary.silent else round(probability(self._model.bundle.calibration.clip, evidence), 3)
         return Guess(self._bank.labels[number], score, score >= DEFAULT_THRESHOLD)
 
-    def teach(self, label: str, examples: Iterable[Audio], sample_rate: int | None = None) -> None:
-        """Learn a new sound, or more of a known one, from clips that each hold it once."""
-        label = clean_name(label)
-        self._check_names(ANYWHERE, label)
-        self._learn([self._tally(ANYWHERE, label, examples, sample_rate)])
+    def teach(self, label: str, examples: Iterable[Audio], sample_rate: int | None = None) -> Lesson:
+        """Learn a new sound, or more of a known one, from recordings that each hold it once or several times."""
+        self._check_name(ANYWHERE, label := clean_name(label), "heard")
+        found = gather_examples(label, self._sources(examples, sample_rate), self._model, noise_counts=False)
+        tally = Tally.of(ANYWHERE, label, [example.embedding for example in found])
+        lesson = lesson_of(tally, found, self._model.bundle, self._tallies)
+        self._learn(f"teach {label}", [tally], guarded=False)
+        return lesson
+
+    def ignore(
+        self, name: str, examples: Iterable[Audio], sample_rate: int | None = None, force: bool = False
+    ) -> Lesson:
+        """Learn a sound that must never raise an event. Unless forced, it refuses to mask a taught sound."""
+        self._check_name(ANYWHERE, name := clean_name(name), "ignored")
+        found = gather_examples(name, self._sources(examples, sample_rate), self._model, noise_counts=True)
+        tally = Tally.of(ANYWHERE, name, [example.embedding for example in found], "ignored")
+        lesson = lesson_of(tally, found, self._model.bundle, self._tallies)
+        self._learn(f"ignore {name}", [tally, Tally.of(ANYWHERE, name, [e.onset for e in found], "onset")], not force)
+        return lesson
 
     def enroll_domain(
         self,
@@ -98,101 +125,142 @@ class Recognizer:
         recordings: Iterable[Audio] = (),
         examples: Mapping[str, Iterable[Audio]] | None = None,
         sample_rate: int | None = None,
+        force: bool = False,
     ) -> None:
         """Adapt to a place, from `recordings` of it while nothing happens, `examples` by label heard there, or both."""
-        name = clean_name(name)
-        self._check_names(name, BACKGROUND)
-        learned = [self._background(name, recording, sample_rate) for recording in _several(recordings)]
-        learned += [
-            self._tally(name, clean_name(label), clips, sample_rate) for label, clips in (examples or {}).items()
-        ]
+        from edge_cl.learning.enrolment import place_tallies
+
+        self._check_name(name := clean_name(name), BACKGROUND, "heard")
+        learned = []
+        for label, clips in (examples or {}).items():
+            found = gather_examples(label, self._sources(clips, sample_rate), self._model, noise_counts=True)
+            learned.append(Tally.of(name, clean_name(label), [example.embedding for example in found]))
+        learned += place_tallies(name, self._sources(recordings, sample_rate), self._model)
         if not learned:
             raise EdgeError("give a recording of the place, or labelled clips")
-        self._learn(learned)
+        self._learn(f"enroll-domain {name}", learned, not force)
+
+    def update(
+        self,
+        model: PathLike | None = None,
+        recordings: Iterable[Audio] = (),
+        sample_rate: int | None = None,
+        force: bool = False,
+    ) -> float | None:
+        """Move to another model, by default the embedded one, with all that was learned.
+
+        Gives the share of held-out sounds that the transfer recognised, or None if there was nothing to do.
+        """
+        from edge_cl.learning.migration import Migration
+
+        self._refresh()
+        old, new = self._model, Model(load_bundle(Path(model or EMBEDDED).expanduser()), self._runtime)
+        if new.bundle.id == old.bundle.id:
+            return None
+        migration = (
+            Migration.between(old, new, self._sources(recordings, sample_rate))
+            if self._tallies
+            else Migration(None, 1.0)
+        )
+
+        def edit(saved: Saved) -> list[Tally]:
+            if saved.tallies and not self._tallies:
+                raise EdgeError("something was learned during the update, so nothing was changed; run it again")
+            carried = migration.carried(self._checked(saved, old))
+            check_namespace(carried, new.bundle.labels)
+            if not force:
+                refuse_masking(audible(old.bundle, saved.tallies), audible(new.bundle, carried), "this update")
+            return carried
+
+        self._store.change(f"update from model {old.bundle.id}", new.bundle, edit)
+        self._follow_state()
+        return migration.recognised
 
     def forget(self, name: str) -> None:
-        """Erase a domain, or all that was learned of a sound."""
-        if not self._store.remove(clean_name(name)):
-            raise EdgeError(f"nothing was learned under the name '{name}'; see `edge-cl status`")
-        self._reload()
+        """Erase a domain, or all that was learned of a sound. Nothing can be undone afterwards."""
+        self._store.forget(clean_name(name))
+        self._load()
+
+    def undo(self) -> str:
+        """Take back the last change, and say what it was."""
+        description = self._store.undo()
+        self._follow_state()
+        return description
+
+    def backup(self, file: PathLike, force: bool = False) -> None:
+        from edge_cl.backup import back_up
+
+        back_up(self._store, Path(file), force)
+
+    def restore(self, file: PathLike) -> None:
+        from edge_cl.backup import restore
+
+        restore(self._store, Path(file))
+        self._follow_state()
 
     def status(self) -> dict[str, Any]:
-        domains: dict[str, dict[str, Any]] = {}
-        for tally in self._tallies:
-            domain = domains.setdefault(tally.domain, {"background_s": 0.0, "examples": {}})
-            if tally.label == BACKGROUND:
-                domain["background_s"] = round(tally.count * self.hop_s, 2)
-            else:
-                domain["examples"][tally.label] = tally.count
+        self._refresh()
+        bundle = self._model.bundle
         return {
             "state": str(self._store.folder),
-            "model": self._bundle.id,
+            "model": bundle.id,
+            "embedded_model": load_bundle(EMBEDDED).id,
             "runtime": self._runtime,
             "labels": self.labels,
-            "taught": domains.pop(ANYWHERE, {}).get("examples", {}),
-            "domains": domains,
-            "credits": self._bundle.credits,
+            **overview(self._tallies, self.hop_s),
+            "undo": self._store.history(),
+            "credits": bundle.credits,
         }
 
     def blocks(self, audio: Audio, sample_rate: int | None = None) -> Iterator[Floats]:
         """Any audio as mono blocks at the model's rate."""
-        if isinstance(audio, str | os.PathLike):
-            return stream_file(Path(audio), self.sample_rate)
-        arrays = [audio] if isinstance(audio, np.ndarray) else map(np.asarray, audio)
-        return converted(arrays, sample_rate or self.sample_rate, self.sample_rate)
+        return blocks_of(audio, sample_rate or self.sample_rate, self.sample_rate)
 
-    @cached_property
-    def _graph(self) -> Graph:
-        return GRAPHS[self._runtime](self._bundle.graphs[self._runtime])
+    def _sources(self, recordings: Iterable[Audio], sample_rate: int | None) -> Iterator[Source]:
+        return ((self.blocks(audio, sample_rate), name_of(audio)) for audio in several(recordings))
 
-    def _encoder(self) -> Encoder:
-        return Encoder(self._graph, self._bundle.mel, self._bundle.hop_samples)
+    def _check_name(self, domain: str, label: str, kind: Kind) -> None:
+        """It is checked again when it is stored; this spares the user a recording made in vain."""
+        self._refresh()
+        check_namespace([*self._tallies, Tally.of(domain, label, [], kind)], self._model.bundle.labels)
 
-    def _windows(self, audio: Audio, sample_rate: int | None) -> Iterator[Window]:
-        encoder = self._encoder()
-        yield from encoder.windows(self.blocks(audio, sample_rate))
-        if not encoder.num_samples:
-            raise EdgeError(f"{_named(audio)} holds no samples")
+    def _learn(self, description: str, learned: list[Tally], guarded: bool) -> None:
+        bundle = self._model.bundle
 
-    def _summary(self, audio: Audio, sample_rate: int | None) -> ClipSummary:
-        return summarise_clip(self._windows(audio, sample_rate), self._bundle.window_hops, self._bundle.backgrounds)
+        def edit(saved: Saved) -> list[Tally]:
+            tallies = merged([*self._checked(saved, self._model), *learned])
+            check_namespace(tallies, bundle.labels)
+            if guarded:
+                refuse_masking(audible(bundle, saved.tallies), audible(bundle, tallies), f"`{description}`")
+            return tallies
 
-    def _tally(self, domain: str, label: str, clips: Iterable[Audio], sample_rate: int | None) -> Tally:
-        embeddings = []
-        for clip in _several(clips):
-            summary = self._summary(clip, sample_rate)
-            if summary.silent:
-                raise EdgeError(f"{_named(clip)} is silent, so nothing was learned; record '{label}' again")
-            embeddings.append(summary.embedding)
-        if not embeddings:
-            raise EdgeError(f"give at least one example of '{label}'")
-        return Tally(domain, label, len(embeddings), np.sum(embeddings, 0))
+        self._store.change(description, bundle, edit)
+        self._load()
 
-    def _background(self, domain: str, recording: Audio, sample_rate: int | None) -> Tally:
-        windows = list(self._windows(recording, sample_rate))
-        if (seconds := windows[-1].end_sample / self.sample_rate) < SHORTEST_PLACE_S - 0.05:
-            raise EdgeError(f"{_named(recording)} lasts {seconds:.1f} s; a place needs {SHORTEST_PLACE_S} s, better 30")
-        if not (quiet := quiet_windows(windows, self._bundle.window_hops)):
-            raise EdgeError(f"{_named(recording)} is digital silence; check that the microphone is not muted")
-        return Tally(domain, BACKGROUND, len(quiet), np.sum(quiet, 0))
+    def _checked(self, saved: Saved, model: Model) -> list[Tally]:
+        """Embeddings mean nothing to another model."""
+        if saved.tallies and saved.model != model.bundle.id:
+            raise EdgeError(
+                f"the state {self._store.folder} was learned with model {saved.model}, not {model.bundle.id}; "
+                "leave out --model, or carry the state over with `edge-cl update BUNDLE`"
+            )
+        return saved.tallies
 
-    def _check_names(self, domain: str, label: str) -> None:
-        """The store checks again; this spares the user a recording made in vain."""
-        check_namespace([*self._tallies, Tally(domain, label, 0, np.zeros(0))], self._bundle.labels)
+    def _follow_state(self) -> None:
+        """After this instance has moved the state to another model, the one that it was given no longer holds."""
+        if self._named and self._store.read().model not in ("", self._named.bundle.id):
+            self._named = None
+        self._load()
 
-    def _learn(self, learned: list[Tally]) -> None:
-        self._store.add(learned, self._bundle)
-        self._reload()
+    def _refresh(self) -> None:
+        if self._store.stamp() != self._stamp:
+            self._load()
 
-    def _reload(self) -> None:
-        self._tallies = self._store.load(self._bundle)
-        self._bank = Bank(self._bundle, self._tallies)
-
-
-def _several(clips: Iterable[Audio]) -> Iterable[Audio]:
-    """A lone path or array is one clip, not a sequence of letters or samples."""
-    return [clips] if isinstance(clips, str | os.PathLike | np.ndarray) else clips
-
-
-def _named(audio: Audio) -> str:
-    return os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the audio"
+    def _load(self) -> None:
+        self._stamp = self._store.stamp()
+        saved = self._store.read()
+        path = self._store.bundle_path(saved.model) if saved.model else EMBEDDED
+        model = self._named or self._loaded.get(saved.model) or Model(load_bundle(path), self._runtime)
+        self._tallies, self._loaded = self._checked(saved, model), {model.bundle.id: model}
+        self._model, self._bank = model, Bank(model.bundle, self._tallies)
+        self.sample_rate, self.hop_s = model.sample_rate, model.hop_s

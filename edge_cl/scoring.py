@@ -5,7 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from edge_cl.arrays import Floats
-from edge_cl.learning.bank import Bank
+from edge_cl.learning.bank import ABSENT, Bank
+from edge_cl.model.calibration import Calibration, probability
+
+# A taught sound resembles its rival by nature, so part of what it explains away casts no doubt; but a tie stays one.
+KINSHIP, KINSHIP_PER_MARGIN = 0.5, 4.0
+IGNORED_REACH = 0.12
 
 
 class Candidate(NamedTuple):
@@ -14,40 +19,55 @@ class Candidate(NamedTuple):
 
 
 class WindowCandidates(NamedTuple):
-    leading: Candidate  # may be the background
+    leading: Candidate  # may be the background, or an ignored sound
     second: Candidate  # what else may be sounding
     domain: str
+    similarities: Floats
+
+    def scores(self, bank: Bank, calibration: Calibration) -> dict[str, float]:
+        """By label."""
+        pairs = ((self.leading, calibration.leading), (self.second, calibration.second))
+        return {
+            bank.labels[candidate.number]: probability(weights, candidate.evidence)
+            for candidate, weights in pairs
+            if candidate.number < bank.background
+        }
 
 
 def clip_candidate(bank: Bank, embedding: Floats) -> Candidate:
-    """The best class other than the background."""
-    similarities, _ = bank.match(embedding)
+    """The best class that is neither the background nor ignored."""
+    similarities = bank.match(embedding).similarities
     number = int(similarities[: bank.background].argmax())
-    return Candidate(number, (similarities.item(number), _best_rival(similarities, number)[1]))
+    return Candidate(number, (similarities.item(number), _best_rival(bank, similarities, number)[1]))
 
 
-def window_candidates(bank: Bank, embedding: Floats) -> WindowCandidates:
+def window_candidates(bank: Bank, embedding: Floats, stands_out: bool = False) -> WindowCandidates:
     """Remainders are the similarities once the leader is explained away.
 
     A class that merely resembles the leader has little left, while another sound in the mix keeps its share.
     """
-    similarities, nearest = bank.match(embedding)
-    leader = bank.class_of[nearest]
+    similarities, leader, nearest, domain, route = bank.match(embedding, stands_out)
     lead = similarities.item(leader)
-    rival, rival_similarity = _best_rival(similarities, leader)
-    remainders, _ = bank.match(bank.without(embedding, nearest))
-    remainders[leader] = -1
+    rival, rival_similarity = _best_rival(bank, similarities, leader)
+    remainders = bank.match(embedding - nearest.dot(embedding) * nearest, stands_out, route).similarities
+    remainders[leader] = ABSENT
     second = int(remainders[: bank.background].argmax())
-    remainder = bank.credible(second, remainders.item(second))
+    if leader >= bank.first_taught:
+        explained = rival_similarity - remainders.item(rival)
+        rival_similarity -= min(KINSHIP * explained, KINSHIP_PER_MARGIN * (lead - rival_similarity))
     return WindowCandidates(
-        Candidate(leader, (bank.credible(leader, lead), rival_similarity, remainders.item(rival))),
-        Candidate(second, (remainder, _best_rival(remainders, second)[1], lead)),
-        bank.domain(embedding, nearest),
+        Candidate(leader, (lead, rival_similarity, remainders.item(rival))),
+        Candidate(second, (remainders.item(second), _best_rival(bank, remainders, second)[1], lead)),
+        domain,
+        similarities,
     )
 
 
-def _best_rival(similarities: Floats, number: int) -> tuple[int, float]:
+def _best_rival(bank: Bank, similarities: Floats, number: int) -> tuple[int, float]:
+    """An ignored sound casts doubt on a factory class only from close by: ignoring one dog must not dull the rest."""
     others = similarities.copy()
-    others[number] = -2
+    others[number] = ABSENT
+    if number < bank.first_taught and others.item(bank.ignored) < similarities.item(number) - IGNORED_REACH:
+        others[bank.ignored] = ABSENT
     rival = int(others.argmax())
     return rival, others.item(rival)

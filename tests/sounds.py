@@ -4,6 +4,8 @@ import numpy as np
 import soundfile
 
 from edge_cl.audio.synthesis import Beeper, loudest_rms, recoloured
+from edge_cl.learning.replay import Replay
+from edge_cl.model.bundle import EMBEDDED, load_bundle
 
 RATE = 16_000
 HOP = 7_680
@@ -26,6 +28,11 @@ def scene(seconds, sounds, seed=0, level=0.05):
 
 def bell():
     return BELL.play(2, RATE)
+
+
+def replayed(label, seed):
+    bundle = load_bundle(EMBEDDED)
+    return Replay(bundle, np.random.default_rng(seed))(bundle.labels.index(label))
 
 
 def takes(sound, count=3):

@@ -20,11 +20,10 @@ from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
 from edge_cl.audio.synthesis import loudest_rms, recoloured
 from edge_cl.model.graphs import GRAPHS
+from trainer_host.bank.factory import build_factory
+from trainer_host.bank.recordings import Heard, Player
 from trainer_host.data.corpus import load_corpora
 from trainer_host.data.readers import read_manifest
-from trainer_host.export.assemble import trained_network
-from trainer_host.export.factory import build_factory
-from trainer_host.export.recordings import Heard, Player
 from trainer_host.metrics import mean_recall
 from trainer_host.models.network import Network
 from trainer_host.models.streaming import Memory
@@ -37,6 +36,12 @@ class NoReadout(nn.Module):
 
     def forward(self, features: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         return features, features
+
+
+def trained_network(run: Run) -> Network:
+    network = Network(run.recipe)
+    network.load_state_dict((run.learned().model or {})["network"])
+    return network
 
 
 def variants(run: Run) -> Iterator[tuple[str, Network]]:

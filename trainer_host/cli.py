@@ -16,8 +16,8 @@ from edge_cl.runtime import Recognizer
 from trainer_host.data.readers import read_manifest
 from trainer_host.progress import T
 
-TRAINING = ("torch", "scipy")
-EXPORTING = (*TRAINING, "sklearn", "onnx", "onnxscript", "onnxruntime", "litert_torch", "ai_edge_quantizer")
+TRAINING = ("torch", "scipy", "sklearn")
+EXPORTING = (*TRAINING, "onnx", "onnxscript", "onnxruntime", "litert_torch", "ai_edge_quantizer")
 
 data = click.option(
     "--data",
@@ -32,28 +32,37 @@ data = click.option(
 @click.argument("recipe")
 @data
 @click.option("--out", type=options.PATH, required=True, metavar="RUN", help="The run's folder.")
+@click.option("--from", "earlier", type=options.PATH, metavar="RUN", help="Go on from this run, without its data.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a recipe's value. Repeatable.")
 @click.option("--cache", type=options.PATH, metavar="DIR", help="For decoded audio. Default: RUN/cache.")
 @click.option("--workers", type=click.IntRange(0), default=1, show_default=True, help="Processes that make scenes.")
 def train(
-    recipe: str, data: tuple[Path, ...], out: Path, overrides: tuple[str, ...], cache: Path | None, workers: int
+    recipe: str,
+    data: tuple[Path, ...],
+    out: Path,
+    earlier: Path | None,
+    overrides: tuple[str, ...],
+    cache: Path | None,
+    workers: int,
 ) -> None:
-    """Train a model. RECIPE is `edge` or a TOML file. Repeating the command resumes the run."""
+    """Train a model. RECIPE is `edge`, `replay-esc10` or a TOML file. Repeating the command resumes the run."""
     _require(TRAINING)
     from trainer_host import train as training
     from trainer_host.recipe import load_recipe
 
     settings = load_recipe(recipe, overrides)
-    _require(("safetensors", "huggingface_hub") if settings.teacher else ())
+    _require(("safetensors", "huggingface_hub") if settings.teacher and not earlier else ())
     _limit_threads((os.cpu_count() or 1) - workers)
-    training.train(settings, read_manifest(data), out, cache, workers, _track)
-    click.echo(f"Trained {out}. Next: edge-cl export {out} --out model.bundle")
+    training.train(settings, read_manifest(data), out, cache, workers, _track, earlier)
+    exporting = f"Next: edge-cl export {out} --out model.bundle"
+    click.echo(f"Trained {out}. " + (exporting if settings.model == "edge" else f"See {out / 'metrics.json'}."))
 
 
 @click.command()
 @click.argument("run", type=options.PATH)
 @click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The file to write.")
-def export(run: Path, out: Path) -> None:
+@click.option("--generator/--no-generator", default=True, help="Whether the bundle holds the replay generator.")
+def export(run: Path, out: Path, generator: bool) -> None:
     """Quantize and calibrate a trained run, and write its bundle."""
     _require(EXPORTING)
     from trainer_host.export.assemble import export_bundle
@@ -62,7 +71,7 @@ def export(run: Path, out: Path) -> None:
     if out.is_dir():
         raise EdgeError(f"{out} is a folder; give --out a file name")
     _limit_threads(1)  # it runs one clip at a time
-    bundle = export_bundle(Run.open(run), _track)
+    bundle = export_bundle(Run.open(run), generator)
     bundle.save(out)
     click.echo(f"Wrote {out}: model {bundle.id}, {len(bundle.labels)} labels, {out.stat().st_size / 1e6:.1f} MB.")
 

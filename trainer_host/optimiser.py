@@ -1,4 +1,4 @@
-"""Muon for the hidden weight matrices and AdamW for the rest, on one schedule."""
+"""Muon for the hidden weight matrices and AdamW for the rest, on one schedule; or plain Adam at a constant rate."""
 
 from __future__ import annotations
 
@@ -29,21 +29,22 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, heads: nn.Module, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._matrices = [p for p in network.parameters() if p.ndim > 1 and p.numel() >= SMALLEST_MATRIX]
+    def __init__(self, network: nn.Module, heads: nn.Module, recipe: Recipe, rate: float) -> None:
+        self._recipe, self._rate, self._muon = recipe, rate, recipe.optimiser == "muon"
+        hidden = [p for p in network.parameters() if p.requires_grad]
+        self._matrices = [p for p in hidden if self._muon and p.ndim > 1 and p.numel() >= SMALLEST_MATRIX]
         self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
-        rest = [p for p in (*network.parameters(), *heads.parameters()) if all(p is not m for m in self._matrices)]
+        rest = [p for p in (*hidden, *heads.parameters()) if all(p is not m for m in self._matrices)]
         groups = [
             {"params": [p for p in rest if p.ndim > 1], "weight_decay": recipe.weight_decay},
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adam = torch.optim.AdamW(groups, betas=(MOMENTUM, 0.98))
+        self._adam = torch.optim.AdamW(groups, betas=(MOMENTUM, 0.98 if self._muon else 0.999))
 
     @torch.no_grad()
     def step(self, progress: float) -> None:
         """Apply and clear the gradients. `progress` runs from 0 to 1 over the whole training."""
-        rate = self._recipe.learning_rate * min(progress / WARM_UP, 1, (1 - progress) / COOL_DOWN)
+        rate = self._rate * (min(progress / WARM_UP, 1, (1 - progress) / COOL_DOWN) if self._muon else 1)
         for group in self._adam.param_groups:
             group["lr"] = rate
         self._adam.step()

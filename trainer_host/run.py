@@ -1,21 +1,38 @@
-"""A run folder: the recipe and clips of one training, its checkpoint and its metrics."""
+"""A run folder: the recipe and clips of one training, its checkpoint, what it learned and its metrics."""
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import os
 import pickle
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
 from trainer_host.data.manifest import Clip, Manifest
 from trainer_host.recipe import Recipe
+
+CHECKPOINT, MODEL = "checkpoint.pt", "model.pt"
+
+
+@dataclass(frozen=True)
+class Learned:
+    """All that the tasks so far have left. A later task, or a later run, needs nothing else."""
+
+    labels: list[str] = field(default_factory=list)
+    model: dict[str, Any] | None = None  # the learner's state
+    memory: dict[str, Tensor] = field(default_factory=dict)  # the replay method's
+    tasks: list[dict[str, Any]] = field(default_factory=list)
+    accuracy: list[list[float | None]] = field(default_factory=list)
+    credits: list[str] = field(default_factory=list)
+    finished: bool = False
 
 
 @dataclass(frozen=True)
@@ -24,6 +41,7 @@ class Run:
     recipe: Recipe
     clips: Manifest
     cache: Path
+    earlier: str = ""  # the fingerprint of the run that this one goes on from
 
     @classmethod
     def open(cls, folder: Path) -> Run:
@@ -31,39 +49,50 @@ class Run:
         try:
             saved = json.loads((folder / "run.json").read_text(encoding="utf-8"))
             clips = [replace(Clip(**clip), path=(folder / clip["path"]).resolve()) for clip in saved["clips"]]
-            return cls(folder, Recipe(**saved["recipe"]), clips, folder / saved["cache"])
+            return cls(folder, Recipe(**saved["recipe"]), clips, folder / saved["cache"], saved["earlier"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise EdgeError(f"{folder} is not a run folder; give the --out of `edge-cl train`") from error
 
     def begin(self) -> None:
-        """Claim the folder. One that holds the checkpoint of another recipe or other data is never overwritten."""
-        if self._checkpoint.exists():
-            earlier = Run.open(self.folder)
-            changed = [key for key, value in asdict(self.recipe).items() if getattr(earlier.recipe, key) != value]
-            if changed or earlier.clips != self.clips:
-                difference = f"another '{changed[0]}'" if changed else "other data"
-                raise EdgeError(f"{self.folder} holds a run with {difference}; repeat its command, or change --out")
+        """Claim the folder. One that holds the work of another recipe or other data is never overwritten."""
+        if any((self.folder / name).exists() for name in (CHECKPOINT, MODEL)):
+            found = Run.open(self.folder)
+            changed = [
+                f"another '{key}'" for key, value in asdict(self.recipe).items() if getattr(found.recipe, key) != value
+            ]
+            changed += ["another --from"] * (found.earlier != self.earlier) + ["other data"] * (
+                found.clips != self.clips
+            )
+            if changed:
+                raise EdgeError(f"{self.folder} holds a run with {changed[0]}; repeat its command, or change --out")
         here = self.folder.resolve()
         clips = [asdict(clip) | {"path": os.path.relpath(clip.path, here)} for clip in self.clips]
         cache = os.path.relpath(self.cache.resolve(), here)
-        self.write_json("run.json", {"recipe": asdict(self.recipe), "cache": cache, "clips": clips})
+        saved = {"recipe": asdict(self.recipe), "earlier": self.earlier, "cache": cache, "clips": clips}
+        self.write_json("run.json", saved)
+
+    def learned(self) -> Learned:
+        learned = Learned(**self.load(MODEL) or {})
+        if not learned.finished:
+            raise EdgeError(f"{self.folder} has not finished training; repeat its `edge-cl train` command to resume")
+        return learned
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256((self.folder / MODEL).read_bytes()).hexdigest()[:16]
 
     def write_json(self, name: str, content: object) -> None:
         write_whole(self.folder / name, json.dumps(content, indent=1).encode())
 
-    def save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def save(self, name: str, content: dict[str, Any]) -> None:
         buffer = io.BytesIO()
-        torch.save(checkpoint, buffer)
-        write_whole(self._checkpoint, buffer.getvalue())
+        torch.save(content, buffer)
+        write_whole(self.folder / name, buffer.getvalue())
 
-    def load_checkpoint(self) -> dict[str, Any] | None:
-        if not self._checkpoint.exists():
+    def load(self, name: str) -> dict[str, Any] | None:
+        file = self.folder / name
+        if not file.exists():
             return None
         try:
-            return dict(torch.load(self._checkpoint, map_location="cpu", weights_only=True))
+            return dict(torch.load(file, map_location="cpu", weights_only=True))
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise EdgeError(f"{self._checkpoint} is damaged; delete it and train again") from error
-
-    @property
-    def _checkpoint(self) -> Path:
-        return self.folder / "checkpoint.pt"
+            raise EdgeError(f"{file} is damaged; delete it and train again") from error

@@ -1,35 +1,34 @@
-"""The training loop. From a filled cache it needs only PyTorch, NumPy and SciPy."""
+"""A run, task by task. From a filled cache it needs only PyTorch, NumPy, SciPy and scikit-learn."""
 
 from __future__ import annotations
 
 import logging
-import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from torch import nn
-from torch.utils.data import DataLoader
 
 from edge_cl.errors import EdgeError
-from trainer_host.data.corpus import Corpus, load_corpora, usable_clips
+from trainer_host.data.corpus import load_corpora, usable_clips
 from trainer_host.data.manifest import Manifest
-from trainer_host.data.scenes import Batch, Scenes
-from trainer_host.losses import Objective
-from trainer_host.metrics import mean_recall
-from trainer_host.models.frontend import Frontend
-from trainer_host.models.network import Network
-from trainer_host.optimiser import Optimiser
+from trainer_host.data.tasks import Task, split_into_tasks
+from trainer_host.fitting import Fitter
+from trainer_host.learners.edge import EdgeLearner
+from trainer_host.learners.interface import Learner
+from trainer_host.learners.snippet import SnippetLearner
+from trainer_host.metrics import forgetting, task_scores
 from trainer_host.progress import Track, silent
-from trainer_host.recipe import Recipe
-from trainer_host.run import Run
-from trainer_host.teacher import Teacher
-from trainer_host.teacher_features import TeacherFeatures
+from trainer_host.recipe import INHERITED, Recipe
+from trainer_host.replay.methods import MEMORIES
+from trainer_host.run import CHECKPOINT, MODEL, Learned, Run
 
 log = logging.getLogger(__name__)
-VALIDATION_HOPS = 24  # at most this much of each validation clip is scored after an epoch
+LEARNERS: dict[str, Callable[[Task, dict[str, Any] | None, Fitter], Learner]] = {
+    "edge": EdgeLearner,
+    "snippet": SnippetLearner,
+}
 
 
 def train(
@@ -39,78 +38,60 @@ def train(
     cache: Path | None = None,
     workers: int = 0,
     track: Track = silent,
+    earlier: Path | None = None,
 ) -> None:
-    """Train into `folder`, resuming from its checkpoint if it has one."""
-    run = Run(folder, recipe, usable_clips(manifest, recipe), cache or folder / "cache")
+    """Train into `folder`, resuming if it was interrupted. With `earlier`, go on from that run without its data."""
+    start = _inheritance(earlier, recipe, folder) if earlier else Learned()
+    clips = usable_clips(manifest, recipe, start.labels)
+    run = Run(folder, recipe, clips, cache or folder / "cache", Run.open(earlier).fingerprint() if earlier else "")
     run.begin()
-    corpus, validation = load_corpora(run.clips, recipe, run.cache, track)
+    tasks = split_into_tasks(*load_corpora(clips, recipe, run.cache, track, start.labels), start.labels, recipe)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    teacher = None
-    if recipe.teacher:
-        teacher = Teacher(corpus, TeacherFeatures(recipe.teacher, recipe.teacher_layers, device), track)
-    trainer = Trainer(Scenes(corpus, recipe, teacher), device, workers)
-    history: list[dict[str, float]] = []
-    if checkpoint := run.load_checkpoint():
-        history = checkpoint["history"]
-        for name, part in trainer.parts.items():
-            part.load_state_dict(checkpoint[name])
-        log.info("Resuming after epoch %d of %d.", len(history), recipe.epochs)
-    for epoch in range(len(history), recipe.epochs):
-        losses = trainer.epoch(epoch, track)
-        if not math.isfinite(sum(losses.values())):
-            raise EdgeError(f"training diverged in epoch {epoch + 1}; lower learning_rate")
-        history.append(losses | {"validation_accuracy": trainer.accuracy(validation)})
-        run.save_checkpoint({"history": history} | {name: part.state_dict() for name, part in trainer.parts.items()})
-        log.info("Epoch %d: %s", epoch + 1, ", ".join(f"{name} {value:.3f}" for name, value in history[-1].items()))
-    metrics = {"accuracy": [[history[-1]["validation_accuracy"]]], "forgetting": 0.0, "epochs": history}
+    learned = Learned(**saved) if (saved := run.load(MODEL)) else start
+    for task in tasks[len(learned.tasks) - len(start.tasks) :]:
+        learned = _learn(task, learned, Fitter(run, len(learned.tasks), device, track, workers))
+        run.save(MODEL, vars(learned) | {"finished": task is tasks[-1]})
+        scores = ", ".join("unmeasured" if score is None else f"{score:.1f}%" for score in learned.accuracy[-1])
+        log.info("After task %d, each task scores: %s.", len(learned.tasks), scores)
+    metrics = {"accuracy": learned.accuracy, "forgetting": forgetting(learned.accuracy), "tasks": learned.tasks}
     run.write_json("metrics.json", metrics)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
-class Trainer:
-    def __init__(self, scenes: Scenes, device: torch.device, workers: int) -> None:
-        self._scenes, self._device, self._workers = scenes, device, workers
-        recipe, corpus = scenes.recipe, scenes.corpus
-        self._recipe = recipe
-        torch.manual_seed(recipe.seed)
-        self._network = Network(recipe).to(device)
-        self._objective = Objective(recipe, len(corpus.labels) + 1, scenes.feature_size).to(device)
-        self._optimiser = Optimiser(self._network, self._objective, recipe)
-        crops = recipe.crops_per_clip * (len(corpus.sounds) + len(corpus.unlabelled))
-        self._steps = math.ceil(crops / (recipe.batch_size * recipe.batches_per_step))
-        self._batches: Iterator[Batch] | None = None
+def _learn(task: Task, before: Learned, fit: Fitter) -> Learned:
+    recipe, labels = fit.run.recipe, task.training.labels
+    torch.manual_seed(recipe.seed + fit.task)
+    memory = MEMORIES[recipe.replay](recipe, before.memory if recipe.replay != "none" else {})
+    learner = LEARNERS[recipe.model](task, before.model, fit)
+    history = learner.learn(memory)
+    torch.manual_seed(recipe.seed + fit.task)
+    examples = learner.examples()
+    memory.learn(examples, len(before.labels) / (len(before.labels) + len(task.labels)), fit, learner.critic)
+    record = {
+        "labels": task.labels,
+        "data_size": examples.spectrograms.numel(),
+        "memory_size": memory.size,
+        "epochs": history,
+    }
+    tasks = [*before.tasks, record]
+    sources = {clip.set for clip in fit.run.clips} | ({recipe.teacher} if not before.tasks else set())
+    credits = [credit for source, credit in recipe.credits.items() if source in sources]
+    return Learned(
+        labels=labels,
+        model=learner.state(),
+        memory=memory.kept,
+        tasks=tasks,
+        accuracy=[*before.accuracy, task_scores(learner.recalls(), [one["labels"] for one in tasks])],
+        credits=list(dict.fromkeys(before.credits + credits)),
+    )
 
-    @property
-    def parts(self) -> dict[str, nn.Module | Optimiser]:
-        """What a checkpoint holds."""
-        return {"network": self._network, "objective": self._objective, "optimiser": self._optimiser}
 
-    def epoch(self, epoch: int, track: Track) -> dict[str, float]:
-        """The mean of each loss. Everything random follows from the seed and the epoch, so a resumed run is exact."""
-        recipe, per_epoch = self._recipe, self._steps * self._recipe.batches_per_step
-        if self._batches is None:
-            numbers = range(epoch * per_epoch, recipe.epochs * per_epoch)
-            self._batches = iter(DataLoader(self._scenes, None, sampler=numbers, num_workers=self._workers))
-        torch.manual_seed(recipe.seed + epoch)
-        self._network.train()
-        totals: dict[str, torch.Tensor] = defaultdict(lambda: torch.zeros((), device=self._device))
-        for step in track(range(self._steps), f"Epoch {epoch + 1}/{recipe.epochs}"):
-            epochs_done = epoch + (step + 0.5) / self._steps
-            for _ in range(recipe.batches_per_step):
-                batch = Batch(*(tensor.to(self._device) for tensor in next(self._batches)))
-                losses = self._objective(self._network(batch.mel), batch, epochs_done)
-                torch.autograd.backward(list(losses.values()))
-                for name, loss in losses.items():
-                    totals[name] += loss.detach()
-            self._optimiser.step(epochs_done / recipe.epochs)
-        return {name: float(total) / per_epoch for name, total in totals.items()}
-
-    @torch.no_grad()
-    def accuracy(self, validation: Corpus) -> float:
-        """Mean class recall of the training head on clean clips: a guide to progress, not the bundle's score."""
-        self._network.eval()
-        frontend, hop, said = Frontend(self._recipe.mel), self._recipe.hop_samples, []
-        for recording in validation.sounds:
-            audio = recording.read(0, min(-(-recording.num_samples // hop), VALIDATION_HOPS) * hop) * np.float32(0.3)
-            pooled = self._network(frontend(torch.from_numpy(audio))[None].to(self._device)).pooled[0]
-            said.append(validation.labels[int(self._objective.logits(pooled.mean(0))[:-1].argmax())])
-        return mean_recall([recording.clip.label for recording in validation.sounds], said)
+def _inheritance(earlier: Path, recipe: Recipe, folder: Path) -> Learned:
+    if earlier.resolve() == folder.resolve():
+        raise EdgeError("--out must differ from --from; the earlier run is left as it is")
+    run = Run.open(earlier)
+    theirs, ours = asdict(run.recipe), asdict(recipe)
+    for key in (*INHERITED, *(["replay"] if recipe.replay != "none" else [])):
+        if theirs[key] != ours[key]:
+            raise EdgeError(f"{earlier} was trained with {key} = {theirs[key]!r}; give its recipe, or --set that too")
+    return run.learned()

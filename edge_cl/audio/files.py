@@ -42,13 +42,24 @@ def read_file(path: Path, sample_rate: int) -> Floats:
     return np.concatenate(list(stream_file(path, sample_rate)))
 
 
+def audio_files(folder: Path) -> list[Path]:
+    if not (found := _visible_audio(folder)):
+        raise EdgeError(f"{folder} holds no audio files")
+    return found
+
+
 def labelled_files(folder: Path) -> dict[str, list[Path]]:
-    """The audio files under each subfolder, by the subfolder's name. Hidden files and folders are passed over."""
+    """The audio files under each subfolder, by the subfolder's name."""
     found: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("*/**/*")):
-        parts = path.relative_to(folder).parts
-        if path.suffix.lower() in SUFFIXES and not any(part.startswith(".") for part in parts):
+    for path in _visible_audio(folder):
+        if len(parts := path.relative_to(folder).parts) > 1:
             found.setdefault(parts[0], []).append(path)
     if not found:
         raise EdgeError(f"{folder} has no subfolders of audio files; make one subfolder per label")
     return found
+
+
+def _visible_audio(folder: Path) -> list[Path]:
+    """At any depth. Hidden files and folders are passed over."""
+    audio = (path for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")]) if path.suffix.lower() in SUFFIXES)
+    return [path for path in audio if not any(part.startswith(".") for part in path.relative_to(folder).parts)]

@@ -1,4 +1,4 @@
-"""Made-up rooms, noise and beepers, for training scenes and the demo."""
+"""Made-up rooms, noise and beepers, for training, replay and the demo."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_cl.arrays import Floats
+
+# The ranges of a random beeper.
+PITCH_HZ = (330.0, 4500.0)
+ON_S = (0.05, 1.2)
+OFF_S = (0.04, 1.0)
 
 
 def rms(audio: Floats) -> float:
@@ -76,3 +81,20 @@ class Beeper:
                 if hz * ratio < sample_rate / 2:
                     note[: len(time)] += amplitude * envelope * np.sin(2 * np.pi * hz * ratio * time)
         return notes[np.arange(count) % len(notes)].ravel()
+
+
+def random_beeper(rng: np.random.Generator) -> Beeper:
+    def between(limits: tuple[float, float]) -> float:
+        return float(np.exp(rng.uniform(*np.log(limits))))
+
+    hz, on_s, struck = between(PITCH_HZ), between(ON_S), rng.random() < 0.35
+    tune = [hz * 2 ** (int(rng.integers(-7, 8)) / 12) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))]
+    ratios = rng.uniform(1.5, 6, 3) if struck else np.arange(2, 8, rng.integers(1, 3)) + rng.integers(2)
+    brightness = between((0.02, 1))
+    return Beeper(
+        notes_hz=(hz, *tune),
+        on_s=on_s,
+        off_s=0.0 if (struck or tune) and rng.random() < 0.6 else between(OFF_S),
+        decay_per_s=rng.uniform(1, 5) / on_s if struck else 0.0,
+        overtones=tuple((float(ratio), float(brightness * rng.random() * 2 / ratio)) for ratio in ratios),
+    )

@@ -1,14 +1,22 @@
-"""`status` and `forget`: what has been learned."""
+"""The commands that show, erase, take back, copy and move what has been learned."""
 
 from __future__ import annotations
 
+import os
 import textwrap
+from pathlib import Path
 
 import click
 
+from edge_cl import backup as backups
+from edge_cl.audio.files import audio_files
 from edge_cl.cli import options
+from edge_cl.cli.recording import place_recording
+from edge_cl.learning.knowledge import clean_name
+from edge_cl.model.bundle import EMBEDDED
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.runtime import Recognizer
+from edge_cl.store import Store
 
 
 @click.command()
@@ -20,16 +28,19 @@ def status(recognizer: Recognizer, as_json: bool) -> None:
     if as_json:
         print_json(facts)
         return
-    taught = [f"{label} ({count} examples)" for label, count in facts["taught"].items()]
+    taught, ignored = ([f"{name} ({n} examples)" for name, n in facts[key].items()] for key in ("taught", "ignored"))
     domains = [
         f"{name} ({domain['background_s']:.0f} s of background, {sum(domain['examples'].values())} labelled clips)"
         for name, domain in facts["domains"].items()
     ]
+    other = f"; `edge-cl update` moves to the embedded {facts['embedded_model']}"
     rows = {
         "State": facts["state"],
-        "Model": f"{facts['model']} on {facts['runtime']}",
+        "Model": f"{facts['model']} on {facts['runtime']}" + other * (facts["model"] != facts["embedded_model"]),
         "Taught": ", ".join(taught) or "nothing yet",
+        "Ignored": ", ".join(ignored) or "nothing yet",
         "Domains": ", ".join(domains) or "none yet",
+        "Undo": facts["undo"][0] if facts["undo"] else "nothing",
         "Labels": textwrap.fill(", ".join(facts["labels"]), 100),
     }
     for title, text in rows.items():
@@ -38,8 +49,68 @@ def status(recognizer: Recognizer, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name")
-@options.with_recognizer
-def forget(recognizer: Recognizer, name: str) -> None:
-    """Erase a domain, or all that was learned of a sound."""
-    recognizer.forget(name)
+@options.with_store
+def forget(store: Store, name: str) -> None:
+    """Erase a domain or a sound for good. It also clears the undo history."""
+    store.forget(clean_name(name))
     click.echo(f"Forgot {name}.")
+
+
+@click.command()
+@options.with_store
+def undo(store: Store) -> None:
+    """Take back the last change."""
+    click.echo(f"Took back: {store.undo()}.")
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@options.with_store
+def backup(store: Store, file: Path, force: bool) -> None:
+    """Write all that was learned, and its model, to one file."""
+    backups.back_up(store, file, force)
+    click.echo(f"Wrote {file}.")
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.with_store
+def restore(store: Store, file: Path) -> None:
+    """Replace all that was learned with a backup, from any device."""
+    backups.restore(store, file)
+    click.echo(f"Restored {file}. `edge-cl undo` brings back what was here before.")
+
+
+@click.command()
+@click.argument("bundle", required=False, type=options.PATH)
+@click.option("--from", "sources", multiple=True, type=options.PATH, help="Audio, or a folder of it. Repeatable.")
+@click.option("--seconds", type=click.FloatRange(1, 3600), help="Also listen to the microphone for this long.")
+@options.device
+@options.force
+@options.state
+@options.model
+@options.runtime
+def update(
+    bundle: Path | None,
+    sources: tuple[Path, ...],
+    seconds: float | None,
+    device: str | None,
+    force: bool,
+    state: Path | None,
+    model: Path | None,
+    runtime: str | None,
+) -> None:
+    """Move to another model, with all that was learned. BUNDLE is by default --model, else the embedded one."""
+    store = Store(state)
+    current = store.read().model
+    recognizer = Recognizer(state, store.bundle_path(current) if current else EMBEDDED, runtime)
+    files = [file for source in sources for file in (audio_files(source) if source.is_dir() else [source])]
+    live = [place_recording(recognizer.sample_rate, device, seconds)] if seconds else []
+    recognised = recognizer.update(bundle or model or os.environ.get("EDGE_CL_MODEL"), [*live, *files], force=force)
+    model_id = recognizer.status()["model"]
+    if recognised is None:
+        click.echo(f"Already on model {model_id}.")
+    else:
+        checked = f" The transfer recognised {recognised:.0%} of held-out sounds." if recognised < 1 else ""
+        click.echo(f"Moved to model {model_id}.{checked} `edge-cl undo` goes back.")

@@ -1,9 +1,13 @@
-"""All that a device learns: counts and sums of embeddings, by domain and label."""
+"""All that a device learns: counts and sums of embeddings, by kind, domain and label."""
 
 from __future__ import annotations
 
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
@@ -12,6 +16,16 @@ ANYWHERE = ""  # the domain of a taught sound
 BACKGROUND = ""  # the label of a place's own noise
 LONGEST_NAME = 100
 
+Kind = Literal[
+    "heard",  # examples of a sound, or a place's noise
+    "opening",  # a place's noise in the first windows of a stream, which are not yet full
+    "ignored",  # examples of a sound that must raise no event
+    "onset",  # and how they begin, which is when a false alarm is raised
+    "dry",  # a drift anchor: a label's replayed sounds as they are
+    "wet",  # and the same sounds over the place's noise
+]
+ANCHORS, IGNORED = ("dry", "wet"), ("ignored", "onset")
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -19,6 +33,45 @@ class Tally:
     label: str
     count: int
     total: Floats  # the sum of `count` unit embeddings
+    kind: Kind = "heard"
+
+    @classmethod
+    def of(cls, domain: str, label: str, embeddings: Sequence[Floats], kind: Kind = "heard") -> Tally:
+        return cls(domain, label, len(embeddings), np.asarray(np.sum(embeddings, 0), np.float32), kind)
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.domain, self.label
+
+
+def merged(tallies: Iterable[Tally]) -> list[Tally]:
+    """One tally for each key, in the keys' order."""
+    by_key: dict[tuple[str, str, str], Tally] = {}
+    for tally in tallies:
+        old = by_key.get(tally.key)
+        by_key[tally.key] = replace(old, count=old.count + tally.count, total=old.total + tally.total) if old else tally
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def without(tallies: list[Tally], name: str) -> list[Tally]:
+    """An anchor belongs to its place, whatever label it was replayed from."""
+    return [one for one in tallies if one.domain != name and (one.label != name or one.kind in ANCHORS)]
+
+
+def overview(tallies: list[Tally], hop_s: float) -> dict[str, Any]:
+    """What was learned, by name, as `status` shows it."""
+    domains: dict[str, dict[str, Any]] = {}
+    for tally in (tally for tally in tallies if tally.kind == "heard"):
+        domain = domains.setdefault(tally.domain, {"background_s": 0.0, "examples": {}})
+        if tally.label == BACKGROUND:
+            domain["background_s"] = round(tally.count * hop_s, 2)
+        else:
+            domain["examples"][tally.label] = tally.count
+    return {
+        "taught": domains.pop(ANYWHERE, {}).get("examples", {}),
+        "ignored": {tally.label: tally.count for tally in tallies if tally.kind == "ignored"},
+        "domains": domains,
+    }
 
 
 def clean_name(name: str) -> str:
@@ -31,7 +84,15 @@ def clean_name(name: str) -> str:
 
 
 def check_namespace(tallies: list[Tally], factory_labels: list[str]) -> None:
-    """Domains and sounds share one namespace."""
-    domains = {tally.domain for tally in tallies} - {ANYWHERE}
-    if clashes := domains & {*factory_labels, *(tally.label for tally in tallies)}:
-        raise EdgeError(f"'{min(clashes)}' cannot name both a sound and a domain; choose another name")
+    """Domains, sounds and ignored sounds share one namespace."""
+    domains = {one.domain for one in tallies} - {ANYWHERE}
+    ignored = {one.label for one in tallies if one.kind in IGNORED}
+    sounds = {*factory_labels, *(one.label for one in tallies if one.kind == "heard")}
+    clashes = {
+        "a sound and a domain": sounds & domains,
+        "a sound and an ignored sound": sounds & ignored,
+        "an ignored sound and a domain": ignored & domains,
+    }
+    for both, names in clashes.items():
+        if names:
+            raise EdgeError(f"'{min(names)}' cannot name both {both}; choose another name")

@@ -13,7 +13,6 @@ from edge_cl.model.encoder import Window
 
 LOUDNESS_EXPONENT = 0.75
 SILENT_DB = -85.0
-QUIET_PERCENTILE, QUIET_RANGE = 20, 10 ** (4 / 10)
 
 
 class ClipSummary(NamedTuple):
@@ -30,15 +29,6 @@ def summarise_clip(windows: Iterable[Window], window_hops: int, backgrounds: Flo
         total += (power + 1e-16) ** LOUDNESS_EXPONENT * unlike_background * filled * embedding
         loudest = max(loudest, power)
     return ClipSummary(unit(total * 1e12).astype(np.float32), decibels(loudest) < SILENT_DB)
-
-
-def quiet_windows(windows: Iterable[Window], window_hops: int) -> list[Floats]:
-    """The embeddings of a place's own noise: whole windows near its quietest, so none holds a passing sound."""
-    heard = [pair for pair in list(_with_window_power(windows, window_hops))[window_hops:] if pair[1] > 0]
-    if not heard:
-        return []
-    limit = QUIET_RANGE * np.percentile([power for _, power in heard], QUIET_PERCENTILE)
-    return [embedding for embedding, power in heard if power <= limit]
 
 
 def _with_window_power(windows: Iterable[Window], window_hops: int) -> Iterator[tuple[Floats, float]]:

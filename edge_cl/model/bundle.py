@@ -7,6 +7,7 @@ import json
 import zipfile
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 EMBEDDED = Path(__file__).with_name("embedded.bundle")
 LARGEST_BYTES = 1 << 30
 GRAPH_FILES = {"litert": "graph.tflite", "onnx": "graph.onnx"}
+GENERATOR_FILE = "generator.arrays"
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,19 @@ class Bundle:
     calibration: Calibration
     graphs: dict[str, bytes]  # by runtime
     credits: list[str]
+    generator: bytes = b""  # packed; a bundle need not have one
     id: str = ""
 
     def identified(self) -> Bundle:
         """With an id that follows from the content. State is tied to it."""
         import hashlib
 
-        return replace(self, id=hashlib.sha256(replace(self, id="")._packed()).hexdigest()[:16])
+        return replace(self, id=hashlib.sha256(replace(self, id="").packed()).hexdigest()[:16])
 
     def save(self, path: Path) -> None:
-        write_whole(path, self._packed())
+        write_whole(path, self.packed())
 
-    def _packed(self) -> bytes:
+    def packed(self) -> bytes:
         manifest = {
             "format": FORMAT_VERSION,
             "id": self.id,
@@ -61,6 +64,8 @@ class Bundle:
             "prototypes.f32": self.prototypes.astype("<f4").tobytes(),
             "backgrounds.f32": self.backgrounds.astype("<f4").tobytes(),
         } | {GRAPH_FILES[runtime]: graph for runtime, graph in self.graphs.items()}
+        if self.generator:
+            members[GENERATOR_FILE] = self.generator
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for name, content in members.items():
@@ -72,21 +77,30 @@ def load_bundle(path: Path) -> Bundle:
     """Every member is checked against its CRC-32 as it is read."""
     try:
         with open(path, "rb") as file:
-            return _unpacked(file, path)
+            return unpack_bundle(file, path)
     except OSError as error:
         raise EdgeError(f"cannot read the model {path}: {error.strerror}") from error
 
 
-def _unpacked(file: io.BufferedReader, path: Path) -> Bundle:
+def open_archive(file: IO[bytes], path: Path) -> zipfile.ZipFile:
+    """An uncompressed zip, which cannot unpack to more than it weighs."""
+    archive = zipfile.ZipFile(file)
+    if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
+        raise EdgeError(f"{path} is over the limit of {LARGEST_BYTES >> 20} MB")
+    if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+        raise zipfile.BadZipFile("a member is compressed")
+    return archive
+
+
+def unpack_bundle(file: IO[bytes], path: Path) -> Bundle:
+    """`path` names the file in messages."""
     try:
-        archive = zipfile.ZipFile(file)
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
-            raise EdgeError(f"the model {path} is over the limit of {LARGEST_BYTES >> 20} MB")
-        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-            raise zipfile.BadZipFile("a member is compressed")
+        archive = open_archive(file, path)
         manifest = json.loads(archive.read("manifest.json"))
         if manifest["format"] > FORMAT_VERSION:
             raise EdgeError(f"the model {path} needs a newer edge-cl; upgrade this one")
+        if not set(manifest["id"]) <= set("0123456789abcdef"):  # it becomes part of a file's name
+            raise ValueError("the id is not hexadecimal")
         labels, size = manifest["labels"], manifest["embedding"]
         return Bundle(
             MelSettings(**manifest["mel"]),
@@ -98,6 +112,7 @@ def _unpacked(file: io.BufferedReader, path: Path) -> Bundle:
             Calibration(**manifest["calibration"]),
             {runtime: archive.read(name) for runtime, name in GRAPH_FILES.items()},
             manifest["credits"],
+            archive.read(GENERATOR_FILE) if GENERATOR_FILE in archive.namelist() else b"",
             manifest["id"],
         )
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError, RuntimeError, OSError) as error:

@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge_cl import EdgeError
+from edge_cl import EdgeError, Recognizer
 from edge_cl.model import bundle as bundles
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+
+from sounds import replayed
 
 
 def test_the_embedded_model_is_small_whole_and_credited():
@@ -13,11 +15,17 @@ def test_the_embedded_model_is_small_whole_and_credited():
     assert EMBEDDED.stat().st_size <= 6e6
     assert bundle.identified().id == bundle.id
     assert len(bundle.labels) == 52
+    assert 0 < len(bundle.generator) <= 2e6
     assert any("non-commercial" in credit for credit in bundle.credits)
 
 
+def test_the_embedded_generator_makes_sounds_of_the_label_asked_for():
+    recognizer = Recognizer()
+    assert np.mean([recognizer.classify(replayed(label, 0)).label == label for label in recognizer.labels]) > 0.8
+
+
 def test_any_damaged_byte_is_refused_or_harmless(tmp_path):
-    small = replace(load_bundle(EMBEDDED), graphs={"litert": b"a", "onnx": b"b"}).identified()
+    small = replace(load_bundle(EMBEDDED), graphs={"litert": b"a", "onnx": b"b"}, generator=b"").identified()
     small.save(tmp_path / "model")
     whole, rng, refused = (tmp_path / "model").read_bytes(), np.random.default_rng(0), 0
     for at in rng.integers(-500, 100, 300):  # where the zip's own structure lies

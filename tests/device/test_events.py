@@ -4,6 +4,7 @@ import pytest
 from edge_cl import EdgeError, Recognizer
 from edge_cl.audio.synthesis import Beeper, recoloured
 from edge_cl.events import DEFAULT_THRESHOLD, EventTracker, thresholds
+from edge_cl.surroundings import Surroundings
 
 from sounds import RATE, bell, scene, starts, takes
 
@@ -33,6 +34,24 @@ def test_a_wavering_score_is_one_event():
 def test_sounds_overlap_and_all_end_with_the_stream():
     events = track({"dog": 0.9}, {"dog": 0.9, "cat": 0.8, "cow": 1.0})
     assert events == [("start", "dog", 0), ("start", "cat", 0.5), ("end", "dog", 1), ("end", "cat", 1)]
+
+
+def test_doubt_delays_a_start_but_does_not_end_an_event():
+    tracker = EventTracker({"dog": 0.6})
+    said = [tracker.push({"dog": 0.7}, 10.0 * hop, None, doubt) for hop, doubt in enumerate((1, 0, 9))]
+    assert [[event.type for event in events] for events in said] == [[], ["start"], []]
+
+
+def test_what_is_no_louder_than_before_or_comes_in_music_is_doubted():
+    def doubt(earlier_power, music):
+        surroundings = Surroundings(0.48)
+        for _ in range(20):
+            surroundings.doubt(earlier_power, music)
+        return surroundings.doubt(1e-2, 0)
+
+    assert doubt(1e-4, 0) == 0
+    assert doubt(1e-2, 0) > 1
+    assert doubt(1e-4, 0.5) > 1
 
 
 def test_sensitivity_overall_and_per_label():

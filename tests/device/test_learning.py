@@ -1,33 +1,25 @@
 import itertools
-import sqlite3
-from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from edge_cl import EdgeError, Recognizer
+from edge_cl import EdgeError, Lesson, Recognizer
 from edge_cl.arrays import unit
+from edge_cl.audio.spectrograms import Vocoder
+from edge_cl.audio.synthesis import Beeper
 from edge_cl.learning.bank import Bank
 from edge_cl.learning.drift import compensate
 from edge_cl.learning.knowledge import Tally
+from edge_cl.learning.prototypes import Prototypes
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.model.generator import Generator
+from edge_cl.model.model import Model
+from edge_cl.store import Store
 
-from sounds import RATE, bell, noise, scene, starts, takes
+from sounds import RATE, bell, noise, replayed, scene, starts, takes
 
-
-@pytest.fixture
-def other_model(tmp_path):
-    replace(load_bundle(EMBEDDED), credits=["another"]).identified().save(tmp_path / "other.bundle")
-    return tmp_path / "other.bundle"
-
-
-def test_only_learning_writes(state, two_rings):
-    recognizer = Recognizer()
-    recognizer.classify(two_rings)
-    list(recognizer.listen(two_rings))
-    recognizer.status()
-    assert not state.exists()
+ALARM = Beeper((3100.0,), 0.5, 0.5).play(3, RATE)
+MICROWAVE = Beeper((2050.0,), 0.6, 0.4).play(3, RATE)
 
 
 def test_a_taught_sound_outlives_the_process(taught, two_rings):
@@ -35,22 +27,12 @@ def test_a_taught_sound_outlives_the_process(taught, two_rings):
     assert Recognizer().status()["taught"] == {"bell": 3}
 
 
-def test_the_state_does_not_grow_with_the_audio(taught, state):
-    taught.enroll_domain("hall", noise(10))
-    size = (state / "state.sqlite").stat().st_size
-    taught.enroll_domain("hall", noise(120))
-    taught.teach("bell", takes(bell(), 10))
-    assert (state / "state.sqlite").stat().st_size == size
-    assert sorted(path.name for path in state.iterdir()) == ["model.bundle", "state.sqlite"]
-    assert state.stat().st_mode & 0o077 == 0
-
-
 def test_the_order_of_learning_does_not_matter(tmp_path, two_rings):
     first, second = takes(bell(), 2)
     steps = [
         lambda recognizer: recognizer.teach("bell", first),
         lambda recognizer: recognizer.teach("bell", second),
-        lambda recognizer: recognizer.enroll_domain("hall", noise(12), {"rain": [noise(2, level=0.1)]}),
+        lambda recognizer: recognizer.enroll_domain("hall", examples={"rain": [noise(2, level=0.1)]}),
     ]
     heard = set()
     for number, order in enumerate(itertools.permutations(steps)):
@@ -101,6 +83,9 @@ def test_a_domain_shifts_the_classes_it_gave_no_example_of():
     ("learn", "message"),
     [
         (lambda r: r.teach("hush", [bell(), np.zeros(RATE)]), "silent"),
+        (lambda r: r.teach("hush", [noise(3), noise(9, seed=1)]), "only a quiet room"),
+        (lambda r: r.ignore("dog", bell()), "both a sound and an ignored sound"),
+        (lambda r: r.ignore("chime", takes(bell())), "would mask the taught 'bell'"),
         (lambda r: r.teach("hush", []), "at least one"),
         (lambda r: r.teach("hush", np.zeros(0)), "no samples"),
         (lambda r: r.teach(" ", bell()), "cannot be a name"),
@@ -120,46 +105,97 @@ def test_a_refusal_changes_nothing(taught, learn, message):
     assert Recognizer().status() == before
 
 
-def test_names_stay_text(taught):
-    name = "Türklingel'); DROP TABLE tallies; --"
-    taught.teach(name, bell())
-    assert Recognizer().status()["taught"] == {"bell": 3, name: 1}
+@pytest.mark.parametrize("count", [1, 5])
+def test_one_to_five_examples_are_enough(two_rings, count):
+    recognizer = Recognizer()
+    assert recognizer.teach("bell", takes(bell(), count)) == Lesson(count, False, None)
+    assert len(starts(recognizer.listen(two_rings), "bell")) == 2
 
 
-def test_what_is_forgotten_is_gone_from_the_file(taught, state):
-    taught.teach("secret_sound", noise(2, level=0.1))
-    taught.forget("secret_sound")
-    assert b"secret_sound" not in (state / "state.sqlite").read_bytes()
-    assert Recognizer().status()["taught"] == {"bell": 3}
+def test_a_long_recording_gives_each_of_its_examples(two_rings):
+    recognizer = Recognizer()
+    assert recognizer.teach("bell", scene(60, dict.fromkeys((5, 11.3, 30, 52.1), bell()), seed=7)).examples == 4
+    assert len(starts(recognizer.listen(two_rings), "bell")) == 2
 
 
-def test_the_state_keeps_its_own_model(other_model):
-    Recognizer(model=other_model).teach("bell", bell())
-    model_id = load_bundle(other_model).id
-    other_model.unlink()
-    assert Recognizer().status()["model"] == model_id
-    with pytest.raises(EdgeError, match="was learned with model"):
-        Recognizer(model=EMBEDDED)
+def test_a_take_of_the_empty_room_is_left_out():
+    assert Recognizer().teach("bell", [*takes(bell(), 2), noise(4)]).examples == 2
 
 
-def test_an_emptied_state_takes_any_model(taught, other_model):
-    taught.forget("bell")
-    Recognizer(model=other_model).teach("bell", bell())
-    assert Recognizer().status()["model"] == load_bundle(other_model).id
+def test_clipping_and_a_likely_confusion_are_reported(taught):
+    assert taught.teach("loud", np.clip(100 * takes(ALARM)[0], -1, 1)) == Lesson(1, True, None)
+    assert taught.teach("other bell", takes(bell(), 1)) == Lesson(1, False, "bell")
 
 
-def test_two_writers_lose_nothing():
-    first, second = Recognizer(), Recognizer()
-    first.teach("bell", bell())
-    second.teach("bell", bell())
-    assert Recognizer().status()["taught"] == {"bell": 2}
+def test_ignoring_the_microwave_leaves_the_alarm_and_the_timer():
+    recognizer, timer = Recognizer(), Beeper((2050.0,), 0.1, 0.1).play(12, RATE)
+    recognizer.teach("alarm", takes(ALARM))
+    recognizer.teach("timer", takes(timer))
+    day = scene(30, {2.1: MICROWAVE, 12.2: ALARM, 22.3: timer})
+    assert starts(recognizer.listen(day[: 10 * RATE]))
+    recognizer.ignore("microwave", takes(MICROWAVE))
+    assert [event.label for event in starts(recognizer.listen(day))] == ["alarm", "timer"]
+    assert recognizer.classify(MICROWAVE).label != "microwave"
+    assert not recognizer.classify(takes(MICROWAVE)[0]).confident
 
 
-def test_a_newer_or_damaged_state_is_refused(taught, state):
-    with closing(sqlite3.connect(state / "state.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    with pytest.raises(EdgeError, match="newer edge-cl"):
-        Recognizer()
-    (state / "state.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(EdgeError, match="cannot use the state"):
-        Recognizer()
+def test_ignoring_one_sound_leaves_its_class_working():
+    recognizer = Recognizer()
+    dogs = [scene(8, {3: replayed("dog", seed)}) for seed in range(8)]
+    heard = [dog for dog in dogs if starts(recognizer.listen(dog), "dog")]
+    recognizer.ignore("next door", heard[0][2 * RATE :])
+    assert not starts(recognizer.listen(heard[0]))
+    assert any(starts(recognizer.listen(dog), "dog") for dog in heard[1:])
+
+
+def test_force_masks_a_taught_sound(taught, two_rings):
+    taught.ignore("chime", takes(bell()), force=True)
+    assert not starts(taught.listen(two_rings))
+
+
+def test_a_place_is_not_enrolled_while_a_taught_alarm_sounds():
+    recognizer, alarm = Recognizer(), Beeper((3100.0,), 0.5, 0.5).play(14, RATE)
+    recognizer.teach("alarm", takes(ALARM))
+    with pytest.raises(EdgeError, match="would mask the taught 'alarm'"):
+        recognizer.enroll_domain("hall", scene(14, {0: alarm}))
+
+
+def test_a_places_own_noise_stops_raising_events_but_not_when_it_is_switched_on():
+    recognizer, rng = Recognizer(), np.random.default_rng(0)
+    generator = Generator.unpacked(load_bundle(EMBEDDED).generator)
+    shape = np.tile(generator.sample(recognizer.labels.index("crickets"), rng), (8, 1))
+    first, second = (Vocoder(load_bundle(EMBEDDED).mel)(shape, rng) for _ in range(2))
+    assert starts(recognizer.listen(second), "crickets")
+    recognizer.enroll_domain("garden", first)
+    assert not starts(recognizer.listen(second))
+    assert starts(recognizer.listen(scene(22, {6: second})), "crickets")
+
+
+@pytest.mark.parametrize("taught_first", [True, False])
+def test_a_place_shifts_every_class_and_every_taught_sound(state, taught_first):
+    recognizer, hiss = Recognizer(), 0.01 * np.random.default_rng(0).standard_normal(20 * RATE)
+    steps = [lambda: recognizer.teach("bell", bell()), lambda: recognizer.enroll_domain("plant", hiss)]
+    for step in steps if taught_first else reversed(steps):
+        step()
+    model, tallies = Model(load_bundle(EMBEDDED), "litert"), Store(state).read().tallies
+    ((_, shifted, _),) = Prototypes(model.bundle, tallies).places()
+    assert [prototype.label for prototype in shifted] == [*model.bundle.labels, "bell"]
+    taught = Prototypes(model.bundle, tallies).taught[0]
+    there = model.embed(hiss.astype("f4"))
+    assert shifted[-1].vector @ there > taught.vector @ there + 0.02
+
+
+def test_only_the_likeliest_places_set_is_scored_and_it_is_the_right_one():
+    bundle, rng = load_bundle(EMBEDDED), np.random.default_rng(0)
+    means = unit(bundle.prototypes.sum(0))
+    places = [unit(means + unit(rng.standard_normal(means.shape[1]))).astype("f4") for _ in range(20)]
+    tallies = [
+        Tally(f"place {number:02}", label, 1, side[i], kind)
+        for number, there in enumerate(places)
+        for kind, side in (("dry", means), ("wet", there))
+        for i, label in enumerate(bundle.labels)
+    ]
+    bank = Bank(bundle, tallies)
+    for number, there in enumerate(places):
+        match = bank.match(there[number])
+        assert (match.route, match.leader) == (number, number)

@@ -54,7 +54,7 @@ def test_the_teacher_labels_the_unlabelled_and_fills_the_batches(whisper, tmp_pa
     teacher = Teacher(corpus, TeacherFeatures(whisper[0], [1, 2], CPU), silent)
     high, low = teacher.opinion(corpus.unlabelled[0], 0, RATE)[1]
     assert low > 0.5 > 10 * high
-    batch = Scenes(corpus, load_recipe("edge"), teacher)[0]
+    batch = Scenes(corpus, load_recipe("edge"), teacher, 0.3)[0]
     recorded = batch.presence[:, :-1].sum(1) > 0
     assert recorded.sum() > 16
     np.testing.assert_allclose(batch.features[recorded].norm(dim=1), 1, atol=1e-4)

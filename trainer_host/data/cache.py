@@ -31,9 +31,32 @@ class Recording:
         audio = np.zeros(count, np.float32)
         first, last = max(start, 0), min(start + count, self.num_samples)
         if last > first:
-            audio[first - start : last - start] = np.fromfile(self.file, "<i2", last - first, offset=2 * first)
+            audio[first - start : last - start] = self._samples(first, last)
         audio /= FULL_SCALE
         return audio
+
+    def _samples(self, first: int, last: int) -> Floats:
+        return np.fromfile(self.file, "<i2", last - first, offset=2 * first)
+
+
+@dataclass(frozen=True, eq=False)
+class Replayed(Recording):
+    """A recording that exists only in memory."""
+
+    samples: Floats
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    @classmethod
+    def of(cls, audio: Floats, label: str) -> Replayed:
+        return cls(Clip(Path(), label, ""), Path(), len(audio), _full_range(audio))
+
+    def _samples(self, first: int, last: int) -> Floats:
+        return self.samples[first:last]
+
+
+def _full_range(audio: Floats) -> Floats:
+    return np.asarray(np.round(audio * (FULL_SCALE / np.abs(audio).max())), "<i2")
 
 
 def cached(clip: Clip, sample_rate: int, folder: Path) -> Recording:
@@ -42,6 +65,5 @@ def cached(clip: Clip, sample_rate: int, folder: Path) -> Recording:
         audio = read_file(clip.path, sample_rate)
         if not audio.any():
             raise EdgeError(f"{clip.path} is silent; take it out of the data")
-        samples = np.round(audio * (FULL_SCALE / np.abs(audio).max())).astype("<i2")
-        write_whole(file, np.trim_zeros(samples).tobytes())
+        write_whole(file, np.trim_zeros(_full_range(audio)).tobytes())
     return Recording(clip, file, file.stat().st_size // 2)

@@ -1,9 +1,10 @@
-"""A manifest sorted by role and split. Test clips never get past this module."""
+"""A manifest sorted by role and split. Test clips get past it only to be scored, and only if the recipe asks."""
 
 from __future__ import annotations
 
 import zlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,15 +29,30 @@ def role_of(clip: Clip, recipe: Recipe) -> str:
     return "unlabelled" if role in ("sounds", "support") and not clip.label else role
 
 
-def usable_clips(manifest: Manifest, recipe: Recipe) -> Manifest:
-    """All but the test clips, each marked train or validation."""
-    clips = [clip for clip in manifest if clip.split != "test" and role_of(clip, recipe) != "unused"]
-    if len(_labels(clips, recipe)) < 2:
-        raise EdgeError("training needs clips of at least two labels outside the test split")
-    if any(clip.split == "validation" for clip in clips):
+def usable_clips(manifest: Manifest, recipe: Recipe, known: Sequence[str] = ()) -> Manifest:
+    """The clips to train on, and those to score. `known` are the labels of the run that this one continues."""
+    wanted = [clip for clip in manifest if _is_wanted(clip, recipe, known)]
+    clips = [clip for clip in wanted if clip.split != "test"]
+    labels = _labels(clips, recipe)
+    if missing := [label for label in recipe.labels if label not in labels]:
+        raise EdgeError(f"the data has no training clips of '{missing[0]}', which the recipe's labels name")
+    if len(labels) < (1 if known else 2):
+        raise EdgeError(
+            f"training needs clips of at least {'one label' if known else 'two labels'} outside the test split"
+        )
+    if recipe.scored_on == "test":
+        return [clip for clip in wanted if clip.split != "validation"]
+    if recipe.scored_on == "snippets" or any(clip.split == "validation" for clip in clips):
         return clips
     held = _held_out_groups(clips, recipe)
     return [replace(clip, split="validation") if clip.group in held else clip for clip in clips]
+
+
+def _is_wanted(clip: Clip, recipe: Recipe, known: Sequence[str]) -> bool:
+    role = role_of(clip, recipe)
+    if role == "sounds":
+        return not recipe.labels or clip.label in recipe.labels or (clip.label in known and clip.split != "train")
+    return role != "unused" and recipe.model == "edge"
 
 
 def _held_out_groups(clips: Manifest, recipe: Recipe) -> set[str]:
@@ -57,9 +73,11 @@ def _labels(clips: Manifest, recipe: Recipe) -> list[str]:
     return sorted({clip.label for clip in clips if role_of(clip, recipe) == "sounds"})
 
 
-def load_corpora(clips: Manifest, recipe: Recipe, cache: Path, track: Track) -> tuple[Corpus, Corpus]:
-    """Training and validation data. Noise is too scarce to split, so both get all of it."""
-    labels = _labels(clips, recipe)
+def load_corpora(
+    clips: Manifest, recipe: Recipe, cache: Path, track: Track, known: Sequence[str] = ()
+) -> tuple[Corpus, Corpus]:
+    """Training data, and the data to score. Noise is too scarce to split, so both get all of it."""
+    labels = [*known, *(label for label in _labels(clips, recipe) if label not in known)]
     parts: dict[tuple[str, str], list[Recording]] = defaultdict(list)
     for clip in track(clips, "Decoding"):
         role = role_of(clip, recipe)
@@ -68,12 +86,14 @@ def load_corpora(clips: Manifest, recipe: Recipe, cache: Path, track: Track) -> 
         kept = clip if role == "sounds" else replace(clip, label="")
         parts[clip.split, role].append(cached(kept, recipe.sample_rate, cache))
     noise = parts["train", "noise"] + parts["validation", "noise"]
-    train, validation = (
+    train, scored = (
         Corpus(labels, parts[split, "sounds"], parts[split, "unlabelled"], parts[split, "rooms"], noise)
-        for split in ("train", "validation")
+        for split in ("train", "train" if recipe.scored_on == "snippets" else recipe.scored_on)
     )
-    if missing := set(labels) - {recording.clip.label for recording in train.sounds}:
-        raise EdgeError(f"the label '{min(missing)}' has no training clips, only validation clips")
-    if not validation.sounds:
+    if missing := set(labels) - {*known, *(recording.clip.label for recording in train.sounds)}:
+        raise EdgeError(f"the label '{min(missing)}' has no training clips, only {recipe.scored_on} clips")
+    if not scored.sounds and recipe.scored_on == "test":
+        raise EdgeError("the data has no test split to score; mark one, or --set scored_on=validation")
+    if not scored.sounds:
         raise EdgeError("no labelled clip is left for validation; give each label at least two recordings")
-    return train, validation
+    return train, scored

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from edge_cl.arrays import Floats, unit
-from edge_cl.audio.synthesis import loudest_rms
+from edge_cl.audio.synthesis import loudest_rms, random_beeper
 from trainer_host.data.acoustics import Acoustics
-from trainer_host.data.beepers import CODE_SIZE, code_of, random_beeper
+from trainer_host.data.beepers import CODE_SIZE, code_of
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus, role_of
 from trainer_host.models.frontend import Frontend
@@ -36,6 +36,7 @@ class Batch(NamedTuple):
     presence: Tensor  # [batch, labels + 1], the background last; all zero where unknown
     features: Tensor  # the teacher's, or zero
     codes: Tensor  # a beeper's, or zero
+    unlabelled: Tensor  # [batch]: how present a recording without a label is
 
 
 @dataclass
@@ -44,10 +45,13 @@ class Sound:
     presence: Floats
     features: Floats
     code: Floats
+    unlabelled: float = 0.0
 
 
 class Scenes(Dataset[Batch]):
-    def __init__(self, corpus: Corpus, recipe: Recipe, teacher: Teacher | None = None) -> None:
+    def __init__(self, corpus: Corpus, recipe: Recipe, teacher: Teacher | None = None, other_share: float = 0) -> None:
+        """`other_share` of the recorded sounds come from `corpus.unlabelled`, where replayed ones are put too."""
+        self._other_share = other_share if corpus.unlabelled else 0
         self.corpus, self.recipe, self._teacher = corpus, recipe, teacher
         self.acoustics = Acoustics(corpus, recipe.mel, recipe.seed)
         self._frontend = Frontend(recipe.mel)
@@ -64,7 +68,7 @@ class Scenes(Dataset[Batch]):
         hops = int(rng.choice([1, window // 2, window, window + 2], p=[0.04, 0.14, 0.67, 0.15]))
         audio, sounds = zip(*(self._scene(hops, rng) for _ in range(self.recipe.batch_size)), strict=True)
         mel = torch.stack([self._masked(self.heard(one, rng), rng) for one in audio])
-        targets = ([s.presence for s in sounds], [s.features for s in sounds], [s.code for s in sounds])
+        targets = zip(*((s.presence, s.features, s.code, s.unlabelled) for s in sounds), strict=True)
         return Batch(mel, *(torch.from_numpy(np.stack(target)).float() for target in targets))
 
     def heard(self, audio: Floats, rng: np.random.Generator) -> Tensor:
@@ -115,7 +119,7 @@ class Scenes(Dataset[Batch]):
         return sound
 
     def _choose(self, rng: np.random.Generator) -> Recording:
-        if self._teacher and self.corpus.unlabelled and rng.random() < self.recipe.unlabelled_share:
+        if self._other_share and rng.random() < self._other_share:
             return self.corpus.unlabelled[rng.integers(len(self.corpus.unlabelled))]
         return self.corpus.sounds[_draw(self._odds, rng)]
 
@@ -136,6 +140,7 @@ class Scenes(Dataset[Batch]):
         if recording.clip.label:
             sound.presence *= TEACHER_SHARE
             sound.presence[self.corpus.labels.index(recording.clip.label)] += 1 - sound.presence.sum()
+        sound.unlabelled = float(not recording.clip.label)
         return sound
 
     def _stretch(self, recording: Recording, span: int, window: int, rng: np.random.Generator) -> tuple[int, int]:
@@ -176,11 +181,14 @@ def _mixed(first: Sound, second: Sound, under_db: float) -> Sound:
         np.maximum(first.presence, weight * second.presence),
         unit(first.features + weight * second.features),
         first.code,
+        max(first.unlabelled, weight * second.unlabelled),
     )
 
 
 def _sampling_odds(sounds: list[Recording], recipe: Recipe) -> Floats:
     """Groups count equally within a label, and a label with ten times the groups is drawn twice as often."""
+    if not sounds:
+        return np.zeros(0)
     clips = [recording.clip for recording in sounds]
     group_sizes = Counter((clip.label, clip.group) for clip in clips)
     odds = np.array([group_sizes[clip.label, clip.group] ** -0.75 for clip in clips])

@@ -19,13 +19,13 @@ LEAST_AGREEMENT = 0.99
 def check_parity(bundle: Bundle, audio: Floats, reference: Floats) -> dict[str, float]:
     """Each runtime's mean cosine to `reference`, PyTorch's embeddings of every hop of `audio`."""
     bank, cosines = Bank(bundle, []), {}
-    expected = np.stack([bank.match(embedding)[0] for embedding in reference])
+    expected = np.stack([bank.match(embedding).similarities for embedding in reference])
     clear = np.diff(np.sort(expected)[:, -2:])[:, 0] >= CLEAR_MARGIN
     for runtime, graph in bundle.graphs.items():
         encoder = Encoder(GRAPHS[runtime](graph), bundle.mel, bundle.hop_samples)
         embeddings = np.stack([window.embedding for window in encoder.windows([audio])])
         cosine = (embeddings * reference).sum(1)
-        said = np.array([bank.match(embedding)[0].argmax() for embedding in embeddings])
+        said = np.array([bank.match(embedding).leader for embedding in embeddings])
         agreement = np.mean((said == expected.argmax(1)) | ~clear)
         if not (cosine.mean() >= LEAST_MEAN_COSINE and cosine.min() >= LEAST_COSINE and agreement >= LEAST_AGREEMENT):
             raise EdgeError(

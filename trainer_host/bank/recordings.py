@@ -1,8 +1,7 @@
-"""The run's recordings as `export` hears them: as they are, and played in rooms."""
+"""A run's recordings as the trained network hears them: as they are, and played in rooms."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +9,8 @@ import torch
 from scipy import fft
 from torch import Tensor
 
-from edge_cl.arrays import Floats, unit
+from edge_cl.arrays import Floats
 from edge_cl.audio.synthesis import loudest_rms
-from edge_cl.model.encoder import Window
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.scenes import Scenes
@@ -21,6 +19,7 @@ from trainer_host.models.network import Network
 from trainer_host.recipe import Recipe
 
 CLIP_HOPS = 10  # at most this much of a recording is played at a time
+GLIMPSE_S = (0.2, 1.0)
 LEAD_HOPS, TRAIL_HOPS = 6, 3  # of noise around a sound in a stream
 
 
@@ -30,32 +29,41 @@ class Heard:
     pooled: Floats  # [hops, 2 * latent]
     powers: Floats  # [hops]
 
-    def windows(self, centre: Floats, projection: Floats) -> Iterator[Window]:
-        for embedding, power in zip(unit((self.pooled - centre) @ projection), self.powers, strict=True):
-            yield Window(embedding, 0, float(power))
-
 
 class Player:
     """Plays a corpus to a trained network."""
 
     def __init__(self, network: Network, corpus: Corpus, recipe: Recipe) -> None:
         self.corpus, self.rng = corpus, np.random.default_rng(recipe.seed)
-        self._network, self._recipe, self._hop = network, recipe, recipe.hop_samples
+        self._network, self._recipe, self._hop = network.eval(), recipe, recipe.hop_samples
         self._scenes, self._frontend = Scenes(corpus, recipe), Frontend(recipe.mel)
 
     def excerpt(self, recording: Recording) -> Floats:
         """Whole hops, around a loud moment if the recording is long."""
         count = min(-(-recording.num_samples // self._hop), CLIP_HOPS) * self._hop
-        start = self._scenes.loud_moment(recording, self.rng) - count // 2
+        start = self.loud_moment(recording) - count // 2
         audio = recording.read(max(0, min(start, recording.num_samples - count)), count)
         return audio / np.float32(10 * loudest_rms(audio, self._recipe.sample_rate))
+
+    def glimpse(self, recording: Recording) -> Floats:
+        """A second or less from a loud moment, dying away: one bark of many. Silence fills its last hop."""
+        rate = self._recipe.sample_rate
+        count = int(rate * np.exp(self.rng.uniform(*np.log(GLIMPSE_S))))
+        audio = recording.read(max(0, self.loud_moment(recording) - count // 4), count)
+        ramp = np.linspace(0, 1, count, dtype=np.float32)
+        audio *= np.minimum(1, np.minimum(40 * ramp, 3 * (1 - ramp))) / np.float32(10 * loudest_rms(audio, rate))
+        return np.pad(audio, (0, -count % self._hop))
+
+    def loud_moment(self, recording: Recording) -> int:
+        return self._scenes.loud_moment(recording, self.rng)
 
     def as_is(self, label: str, audio: Floats) -> Heard:
         return self._heard(label, audio, self._frontend(torch.from_numpy(audio)))
 
     def in_a_room(self, label: str, audio: Floats) -> Heard:
-        acoustics, size = self._scenes.acoustics, (CLIP_HOPS + LEAD_HOPS + TRAIL_HOPS + 5) * self._hop
-        room = acoustics.room(size, size - len(audio), self.rng)
+        # Few sizes, since every room's spectrum is kept for each.
+        acoustics, size = self._scenes.acoustics, (len(audio) // self._hop // 4 + 2) * 4 * self._hop
+        room = acoustics.room(size, 4 * self._hop, self.rng)
         audio = acoustics.with_noise(fft.irfft(fft.rfft(audio, size) * room, size)[: len(audio)], self.rng)
         return self._heard(label, audio, self._scenes.heard(audio, self.rng))
 
@@ -73,4 +81,5 @@ class Player:
 
     @torch.no_grad()
     def _heard(self, label: str, audio: Floats, mel: Tensor) -> Heard:
-        return Heard(label, self._network(mel[None]).pooled[0].numpy(), audio.reshape(-1, self._hop).var(1))
+        pooled = self._network(mel[None].to(next(self._network.parameters()).device)).pooled[0]
+        return Heard(label, pooled.cpu().numpy(), audio.reshape(-1, self._hop).var(1))

@@ -1,0 +1,90 @@
+"""A place with no labels: what nothing sounds like there, and how it changes every class."""
+
+from __future__ import annotations
+
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.audio.inputs import Source
+from edge_cl.audio.places import Places
+from edge_cl.errors import EdgeError
+from edge_cl.learning.examples import recording_windows
+from edge_cl.learning.knowledge import BACKGROUND, Tally
+from edge_cl.learning.replay import Replay
+from edge_cl.model.encoder import Window
+from edge_cl.model.model import Model
+
+SHORTEST_PLACE_S = 10
+KEPT_S = 60  # of the newest audio, in memory, as the noise under the replayed sounds
+QUIET_PERCENTILE, QUIET_RANGE = 8, 10 ** (4 / 10)
+ALIKE_RANGE, ALIKE_COSINE = 10 ** (10 / 10), 0.7
+OPENINGS, OPENING_HOPS = 8, 2
+REPLAYS = 160  # in all, shared evenly among the labels
+
+
+def place_tallies(domain: str, sources: Iterable[Source], model: Model) -> list[Tally]:
+    heard = [_hear_place(domain, blocks, name, model) for blocks, name in sources]
+    tallies, noises = [tally for tally, _ in heard], [noise for _, own in heard for noise in own]
+    if noises:
+        openings = [
+            list(model.windows([noise], domain))[:OPENING_HOPS] for noise in noises[:: 1 + len(noises) // OPENINGS]
+        ]
+        tallies.append(Tally.of(domain, BACKGROUND, [w.embedding for own in openings for w in own], "opening"))
+        tallies += _drift_anchors(domain, noises, model)
+    return tallies
+
+
+def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) -> tuple[Tally, list[Floats]]:
+    """The tally of the place's own noise, and some stretches of that noise."""
+    newest: deque[Floats] = deque()
+    kept, span = 0, model.bundle.window_hops * model.bundle.hop_samples
+
+    def remembered() -> Iterator[Floats]:
+        nonlocal kept
+        for block in blocks:
+            newest.append(block.copy())  # a source may reuse its buffer
+            kept += len(block)
+            while kept - len(newest[0]) > KEPT_S * model.sample_rate:
+                kept -= len(newest.popleft())
+            yield block
+
+    windows = recording_windows(remembered(), name, model)
+    if (seconds := windows[-1].end_sample / model.sample_rate) < SHORTEST_PLACE_S - 0.05:
+        raise EdgeError(f"{name} lasts {seconds:.1f} s; a place needs {SHORTEST_PLACE_S} s, better 30")
+    if not (quiet := _quiet_windows(windows[:-1], model.bundle.window_hops)):
+        raise EdgeError(f"{name} is digital silence; check that the microphone is not muted")
+    audio, offset = np.concatenate(newest), windows[-1].end_sample - kept
+    ends = [window.end_sample - offset for window in quiet]
+    noises = [audio[end - span : end] for end in ends if end >= span]
+    return Tally.of(domain, BACKGROUND, [window.embedding for window in quiet]), noises
+
+
+def _quiet_windows(windows: list[Window], window_hops: int) -> list[Window]:
+    """Whole windows near the quietest, and louder ones of the same kind. None holds a passing sound."""
+    powers = np.convolve([window.power for window in windows], np.ones(window_hops))[: len(windows)]
+    heard = [(window, power) for window, power in zip(windows, powers, strict=True) if window.power > 0][window_hops:]
+    if not heard:
+        return []
+    floor = np.percentile([power for _, power in heard], QUIET_PERCENTILE)
+    typical = unit(np.sum([window.embedding for window, power in heard if power <= QUIET_RANGE * floor], 0))
+    return [
+        window
+        for window, power in heard
+        if power <= floor * (ALIKE_RANGE if window.embedding @ typical >= ALIKE_COSINE else QUIET_RANGE)
+    ]
+
+
+def _drift_anchors(domain: str, noises: list[Floats], model: Model) -> Iterator[Tally]:
+    """Each factory class, replayed as it is and over the place's noise. Only the difference between the two is used."""
+    if not model.bundle.generator:
+        return
+    rng = np.random.default_rng(zlib.crc32(noises[0].tobytes()))
+    replay, places = Replay(model.bundle, rng), Places(model.sample_rate, rng, noises)
+    for number, label in enumerate(replay.labels):
+        sounds = [replay(number) for _ in range(max(1, REPLAYS // len(replay.labels)))]
+        yield Tally.of(domain, label, [model.embed(sound) for sound in sounds], "dry")
+        yield Tally.of(domain, label, [model.embed(places(sound)) for sound in sounds], "wet")

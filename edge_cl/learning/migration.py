@@ -1,0 +1,80 @@
+"""Carries what was learned over to another model, by letting both hear the same audio."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.audio.convert import converted
+from edge_cl.audio.inputs import Source
+from edge_cl.errors import EdgeError
+from edge_cl.learning.knowledge import Tally
+from edge_cl.learning.replay import made_up_sounds
+from edge_cl.learning.transfer import Transfer
+from edge_cl.model.model import Model
+
+PIECE_S = 4.0
+MOST_PIECES = 900  # an hour of given audio; the rest is not read
+MADE_UP_SOUNDS = 1500
+HELD_OUT_EVERY = 10
+LEAST_RECOGNISED = 0.6
+
+
+@dataclass(frozen=True)
+class Migration:
+    transfer: Transfer | None  # None if the two models have one embedding
+    recognised: float  # the share of held-out sounds whose carried embedding finds its own among all the new ones
+
+    @classmethod
+    def between(cls, old: Model, new: Model, recordings: Iterable[Source]) -> Migration:
+        """`recordings` are at the old model's sample rate. It fails if the transfer is poor."""
+        if (old.bundle.mel, old.bundle.graphs) == (new.bundle.mel, new.bundle.graphs):
+            return cls(None, 1.0)
+        pieces = (piece for blocks, _ in recordings for piece in _pieces(blocks, old.sample_rate))
+        given = filter(np.any, islice(pieces, MOST_PIECES))
+        sounds = chain(given, islice(made_up_sounds([old.bundle, new.bundle], old.sample_rate), MADE_UP_SOUNDS))
+        pairs = [_heard_by_both(sound, old, new) for sound in sounds]
+        fitted = [pair for number, pair in enumerate(pairs) if number % HELD_OUT_EVERY]
+        transfer = Transfer.fit(*(np.concatenate(side) for side in zip(*fitted, strict=True)))
+        before, after = (np.stack([rows[0] for rows in side]) for side in zip(*pairs[::HELD_OUT_EVERY], strict=True))
+        cosines = transfer(before) @ after.T
+        recognised = float(np.mean(cosines.argmax(1) == np.arange(len(cosines))))
+        if not recognised >= LEAST_RECOGNISED:
+            raise EdgeError(
+                f"the transfer to model {new.bundle.id} is poor (it recognises {recognised:.0%} of held-out sounds, "
+                f"and needs {LEAST_RECOGNISED:.0%}), so nothing was changed; try again with more audio in --from"
+            )
+        return cls(transfer, recognised)
+
+    def carried(self, tallies: list[Tally]) -> list[Tally]:
+        """Each total keeps its length, and with it the likeness among its examples."""
+        if not self.transfer or not tallies:
+            return tallies
+        moved = self.transfer(unit(np.stack([tally.total for tally in tallies])))
+        return [replace(t, total=vector * np.linalg.norm(t.total)) for t, vector in zip(tallies, moved, strict=True)]
+
+
+def _pieces(blocks: Iterable[Floats], sample_rate: int) -> Iterator[Floats]:
+    size, rest = round(PIECE_S * sample_rate), np.zeros(0, np.float32)
+    for block in blocks:
+        rest = np.concatenate([rest, block])
+        while len(rest) >= 1.5 * size:
+            yield rest[:size]
+            rest = rest[size:]
+    yield rest
+
+
+def _heard_by_both(sound: Floats, old: Model, new: Model) -> tuple[Floats, Floats]:
+    """Each model's embedding of the whole sound, then those of its windows that end at about the same times."""
+    ours, theirs = (
+        list(model.encoder().windows(converted([sound], old.sample_rate, model.sample_rate))) for model in (old, new)
+    )
+    matching = [theirs[min(max(round(n * old.hop_s / new.hop_s), 1), len(theirs)) - 1] for n in range(1, len(ours) + 1)]
+    return (
+        np.stack([old.summary(ours).embedding, *(window.embedding for window in ours)]),
+        np.stack([new.summary(theirs).embedding, *(window.embedding for window in matching)]),
+    )

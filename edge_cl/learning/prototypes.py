@@ -1,0 +1,111 @@
+"""From a bundle and the tallies to prototypes. Nothing else decides what learning does to recognition."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.learning.drift import compensate
+from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, IGNORED, Tally, merged
+from edge_cl.model.bundle import Bundle
+
+PRIOR_CLIPS = 3  # what is known of a class counts as this many examples against new ones
+LARGEST_GAIN = 1.25
+TIGHTNESS_HANDICAP, LARGEST_HANDICAP = 0.4, 0.27
+LONE_EXAMPLE_LIKENESS = 0.6
+REPLAY_REACH = 0.5
+PLACE_PRIOR_CLIPS = 5
+FEW_CLIPS_COSINE = 0.7  # between the mean of a place's few clips and their class's mean, where nothing has drifted
+PLACE_GAIN, PLACE_EXAMPLE_GAIN = 1.1, 1.15  # a place's one prototype competes with the best of the factory's five
+
+
+class Prototype(NamedTuple):
+    """Its similarity to an embedding is `gain` times their cosine, less `handicap`."""
+
+    label: str
+    domain: str
+    vector: Floats
+    gain: float = 1.0
+    handicap: float = 0.0
+
+
+class Prototypes:
+    def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
+        self._bundle = bundle
+        self._factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
+        own = (t for t in tallies if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
+        self.taught = [self._few(tally) for tally in merged(replace(tally, domain=ANYWHERE) for tally in own)]
+        self.ignored = [self._few(tally) for tally in tallies if tally.kind in IGNORED]
+        self.noises = [Prototype(t.label, t.domain, unit(t.total)) for t in tallies if t.label == BACKGROUND]
+        self.labels = [*bundle.labels, *(prototype.label for prototype in self.taught)]
+        self._by_domain: dict[str, dict[str, dict[str, Tally]]] = defaultdict(lambda: defaultdict(dict))
+        for tally in tallies:
+            if tally.label != BACKGROUND:
+                self._by_domain[tally.domain][tally.kind][tally.label] = tally
+
+    def everywhere(self) -> Iterator[Prototype]:
+        """The sounds' prototypes that are scored wherever the device is."""
+        for vectors in self._bundle.prototypes:
+            yield from (Prototype(label, ANYWHERE, v) for label, v in zip(self._factory, vectors, strict=True))
+        yield from self.taught
+        for label, tally in self._by_domain[ANYWHERE]["heard"].items():
+            if label in self._factory:
+                yield Prototype(label, ANYWHERE, unit(PRIOR_CLIPS * self._factory[label] + tally.total))
+
+    def places(self) -> Iterator[tuple[str, list[Prototype], list[Prototype]]]:
+        """For each domain: every sound as that place changes it, and the sounds of which it gave examples.
+
+        Without the first, the classes with examples would attract everything there.
+        """
+        known = [Prototype(label, ANYWHERE, vector) for label, vector in self._factory.items()]
+        known += self.taught
+        for domain in sorted(self._by_domain.keys() - {ANYWHERE}):
+            kinds = self._by_domain[domain]
+            vectors = self._shifted(np.stack([prototype.vector for prototype in known]), kinds)
+            shifted = [
+                one._replace(domain=domain, vector=vector, gain=max(one.gain, PLACE_GAIN))
+                for one, vector in zip(known, vectors, strict=True)
+            ]
+            examples = [
+                one._replace(
+                    vector=unit(PLACE_PRIOR_CLIPS * one.vector + tally.total), gain=max(one.gain, PLACE_EXAMPLE_GAIN)
+                )
+                for one in shifted
+                if (tally := kinds["heard"].get(one.label))
+            ]
+            yield domain, shifted, examples
+
+    def _shifted(self, vectors: Floats, kinds: dict[str, dict[str, Tally]]) -> Floats:
+        """First as the replayed sounds moved, then as the labelled ones moved from there."""
+        if replayed := [label for label in self._factory if label in kinds["wet"]]:
+            dry, wet = (np.stack([unit(kinds[side][label].total) for label in replayed]) for side in ("dry", "wet"))
+            vectors = compensate(vectors, dry, wet, REPLAY_REACH)
+        if shown := [number for number, label in enumerate(self._factory) if label in kinds["heard"]]:
+            new = np.stack([unit(kinds["heard"][self.labels[number]].total) for number in shown])
+            vectors = compensate(vectors, FEW_CLIPS_COSINE * vectors[shown], new)
+        return vectors
+
+    def _few(self, tally: Tally) -> Prototype:
+        """The mean of a few examples misses the sound's centre, which lowers every cosine to it: hence the gain.
+
+        A sound whose examples were all alike, such as a beeper, has no claim to loose matches: hence the handicap.
+        """
+        usual = self._bundle.calibration.likeness
+        gain = min(math.sqrt(1 + (1 - usual) / (usual * tally.count)), LARGEST_GAIN)
+        return Prototype(
+            tally.label, ANYWHERE, unit(tally.total), gain, min(TIGHTNESS_HANDICAP * likeness(tally), LARGEST_HANDICAP)
+        )
+
+
+def likeness(tally: Tally) -> float:
+    """The mean cosine between a tally's examples, from |sum|^2 = n + n (n - 1) cosine."""
+    count = tally.count
+    return (
+        max(0, float(tally.total @ tally.total - count) / (count * (count - 1))) if count > 1 else LONE_EXAMPLE_LIKENESS
+    )

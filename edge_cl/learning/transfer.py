@@ -1,0 +1,36 @@
+"""From one model's embeddings to another's, given the same audio heard by both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.learning.drift import compensate
+
+RIDGE = 0.05  # of the mean variance
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A fitted linear map, then semantic drift compensation for what the map leaves."""
+
+    matrix: Floats
+    mapped: Floats  # the anchors, through the map
+    new: Floats
+
+    @classmethod
+    def fit(cls, old: Floats, new: Floats) -> Transfer:
+        scatter, cross = (old.T @ old).astype(np.float64), (old.T @ new).astype(np.float64)
+        ridge = RIDGE * np.trace(scatter) / len(scatter)
+        # Where the anchors say little, the map falls back on the best rotation, which keeps every angle.
+        left, _, right = np.linalg.svd(cross, full_matrices=False)
+        matrix = np.linalg.solve(scatter + ridge * np.eye(len(scatter)), cross + ridge * left @ right).astype(
+            np.float32
+        )
+        return cls(matrix, unit(old @ matrix), new)
+
+    def __call__(self, vectors: Floats) -> Floats:
+        """Unit rows in, unit rows out."""
+        return compensate(unit(vectors @ self.matrix), self.mapped, self.new)

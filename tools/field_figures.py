@@ -1,0 +1,186 @@
+"""The figures of docs/learning.md, each on the test split of CORPUS, the model card's table.
+
+python tools/field_figures.py ablation|hum|scale CORPUS [--model BUNDLE]
+python tools/field_figures.py update CORPUS OTHER_BUNDLE [--model BUNDLE]
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+import soundfile
+from field import ALERTS, RATE, SHOTS, Field, Place, Sound, endless
+
+from edge_cl import Recognizer
+from edge_cl.arrays import Floats, unit
+from edge_cl.learning.bank import Bank
+from edge_cl.learning.enrolment import place_tallies
+from edge_cl.learning.knowledge import Tally, merged
+from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
+from edge_cl.model.model import Model
+from edge_cl.scoring import clip_candidate
+from edge_cl.store import Store
+from trainer_host.metrics import mean_recall
+
+STEADY = ("engine", "rain", "wind", "washing_machine", "crickets", "vacuum_cleaner")
+scratch = tempfile.TemporaryDirectory()
+corpus = click.argument("corpus", type=Path)
+model_option = click.option("--model", type=Path, default=EMBEDDED)
+
+
+def fresh(model: Path) -> Recognizer:
+    return Recognizer(tempfile.mkdtemp(dir=scratch.name), model)
+
+
+def accuracy(recognizer: Recognizer, sounds: list[Sound]) -> float:
+    return mean_recall([label for label, _ in sounds], [recognizer.classify(audio).label for _, audio in sounds])
+
+
+def starts(recognizer: Recognizer, audio: Floats) -> list[str]:
+    return [event.label for event in recognizer.listen(audio) if event.type == "start"]
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@corpus
+@model_option
+def ablation(corpus: Path, model: Path) -> None:
+    """Accuracy in three places, of the ten classes that get labelled clips and of the other forty."""
+    field, running = Field(corpus), Model(load_bundle(model), "litert")
+    bundle, places = running.bundle, field.places()
+    heard = [(label, running.embed(p.hear(audio))) for p in places for label, audio in field.sounds("esc50")]
+    replay = [t for p in places for t in place_tallies(p.name, [([p.quiet], p.name)], running)]
+    shots = [
+        Tally.of(p.name, label, [running.embed(p.hear(audio)) for audio in field.shots(label)])
+        for p in places
+        for label in ALERTS
+    ]
+
+    def plain(tallies: Iterable[Tally]) -> Bundle:
+        """With each tally's mean as one more prototype, and nothing shifted."""
+        sets = {place.name: bundle.prototypes[0].copy() for place in places}
+        for tally in tallies:
+            sets[tally.domain][bundle.labels.index(tally.label)] = unit(tally.total)
+        return replace(bundle, prototypes=np.concatenate([bundle.prototypes, np.stack(list(sets.values()))]))
+
+    banks = {
+        "One clean prototype a class": Bank(replace(bundle, prototypes=bundle.prototypes[:1]), []),
+        "Factory": Bank(bundle, []),
+        "Replay, no SDC": Bank(plain(tally for tally in replay if tally.kind == "wet"), []),
+        "Replay and SDC": Bank(bundle, replay),
+        "Labels, no SDC": Bank(plain(shots), []),
+        "Labels and SDC": Bank(bundle, shots),
+        "Labels, replay and SDC": Bank(bundle, merged(replay + shots)),
+    }
+    for name, bank in banks.items():
+        said = [(label, bank.labels[clip_candidate(bank, embedding).number]) for label, embedding in heard]
+        parts = [[pair for pair in said if (pair[0] in ALERTS) == side] for side in (True, False)] + [said]
+        print(f"| {name} | " + " | ".join(f"{mean_recall(*zip(*part, strict=True)):.1f}" for part in parts) + " |")
+
+
+@main.command()
+@corpus
+@model_option
+def hum(corpus: Path, model: Path) -> None:
+    """Places whose noise is a steady ESC-50 clip: its first half is enrolled, and its second half is heard."""
+    field, rng, factory = Field(corpus), np.random.default_rng(0), fresh(model)
+    alerts, rooms = field.sounds("esc50", ALERTS), field.places()
+    false, found, places = np.zeros(2, int), np.zeros(2, int), 0
+    for _, clip in field.sounds("esc50", STEADY):
+        halves = [endless(half, 30 * RATE, rng) for half in np.array_split(clip, 2)]
+        place = Place("place", rooms[places % len(rooms)].room, np.concatenate(halves), 15, (60, 7500))
+        idle = [place.hear(np.zeros(10 * RATE)) for _ in range(6)]
+        if not any(starts(factory, audio) for audio in idle):
+            continue
+        enrolled, places = fresh(model), places + 1
+        enrolled.enroll_domain(place.name, place.quiet)
+        scenes = [
+            (alerts[i][0], place.hear(np.pad(alerts[i][1], (4 * RATE, RATE)))) for i in rng.choice(len(alerts), 20)
+        ]
+        for side, recognizer in enumerate((factory, enrolled)):
+            false[side] += sum(len(starts(recognizer, audio)) for audio in idle)
+            found[side] += sum(label in starts(recognizer, audio) for label, audio in scenes)
+    print(f"{places} places. Before and after: events from their noise {false}, alerts found {found} of {20 * places}")
+
+
+@main.command()
+@corpus
+@click.argument("other", type=Path)
+@model_option
+def update(corpus: Path, other: Path, model: Path) -> None:
+    """Accuracy on sounds taught to --model, once the state has moved to OTHER."""
+    field, known = Field(corpus), load_bundle(model).labels
+    by_label: dict[str, list[Floats]] = {}
+    for label, audio in field.sounds("home"):
+        if label not in known:
+            by_label.setdefault(label, []).append(audio)
+    shots = {label: range(0, len(clips), len(clips) // SHOTS)[:SHOTS] for label, clips in by_label.items()}
+    tests = [
+        (label, clip) for label, clips in by_label.items() for i, clip in enumerate(clips) if i not in shots[label]
+    ]
+
+    def taught(bundle: Path) -> Recognizer:
+        recognizer = fresh(bundle)
+        for label, chosen in shots.items():
+            recognizer.teach(label, [by_label[label][i] for i in chosen])
+        return recognizer
+
+    print(f"Taught again: {accuracy(taught(other), tests):.1f}")
+    recognizer = taught(model)
+    print(f"Before the update: {accuracy(recognizer, tests):.1f}")
+    for name, recordings in (("replay alone", []), ("400 unrelated clips", field.paths("pool", "train")[::6])):
+        recognised = recognizer.update(other, recordings)
+        print(f"With {name}: {accuracy(recognizer, tests):.1f} (held-out sounds recognised: {recognised:.2f})")
+        recognizer.undo()
+
+
+@main.command()
+@corpus
+@model_option
+def scale(corpus: Path, model: Path) -> None:
+    """A device with 20 places, then 200 taught sounds too, beside a fresh one. Run it on an idle machine."""
+    field, full = Field(corpus), fresh(model)
+    state, clean, places = Path(full.status()["state"]), field.sounds("esc50"), field.places(20)
+
+    def usage(*words: object) -> resource.struct_rusage:
+        command = [sys.executable, "-m", "edge_cl", *map(str, words), "--model", str(model)]
+        return os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
+
+    def seconds(*words: object) -> float:
+        return float(sum(usage(*words)[:2]))
+
+    def saved(name: str, audio: Floats) -> Path:
+        soundfile.write(Path(scratch.name, name), audio, RATE)
+        return Path(scratch.name, name)
+
+    for place in places[1:]:
+        full.enroll_domain(place.name, place.quiet, force=True)
+    print(f"Clean accuracy, fresh and with places: {accuracy(fresh(model), clean):.1f}, {accuracy(full, clean):.1f}")
+    for number, path in enumerate(field.paths("pool", "train")[::11][:200]):
+        full.teach(f"sound {number}", path)
+    print(
+        f"Enrolling: {seconds('enroll-domain', 'last', '--from', saved('quiet.wav', places[0].quiet), '--force', '--state', state):.2f} CPU s"
+    )
+    print(f"{len(Store(state).read().tallies)} tallies in {(state / 'state.sqlite').stat().st_size / 1e6:.1f} MB")
+    busy = saved("busy.wav", np.concatenate([places[0].hear(audio) for _, audio in clean]))
+    ratios = [
+        seconds("listen", busy, "--state", state) / seconds("listen", busy, "--state", state / "none") for _ in range(3)
+    ]
+    print(f"CPU of `listen` on a file, against a fresh device's: {np.median(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""The embedding's final linear map and the factory prototypes, from training data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor, nn
+
+from edge_cl.arrays import Floats, unit
+from edge_cl.learning.prototypes import PRIOR_CLIPS
+from edge_cl.learning.summaries import summarise_clip
+from edge_cl.learning.transfer import Transfer
+from edge_cl.model.bundle import Bundle
+from edge_cl.model.calibration import Calibration
+from edge_cl.model.encoder import Window
+from trainer_host.bank.recordings import Heard, Player
+from trainer_host.data.cache import Recording
+from trainer_host.data.corpus import role_of
+from trainer_host.progress import Track
+from trainer_host.recipe import Recipe
+from trainer_host.whitening import principal_axes, whitening
+
+CLIPS_PER_LABEL = 64
+SHRINKAGE = 0.1
+NOISE_TAKES, BACKGROUND_KINDS = 160, 8
+DRIFT_CLIPS = 600
+PLACE_SETS = 2  # the first sets, which more data of a known label adds again
+
+
+class Hearings(NamedTuple):
+    """One recording, four ways."""
+
+    clean: Heard
+    roomy: Heard
+    brief: Heard
+    brief_roomy: Heard
+
+
+@dataclass(frozen=True)
+class Factory:
+    centre: Floats
+    projection: Floats
+    prototypes: Floats  # [sets, labels, embedding]: the clips as they are, in rooms, two varieties, brief excerpts
+    backgrounds: Floats
+
+    def embed(self, pooled: Floats) -> Floats:
+        return unit((pooled - self.centre) @ self.projection)
+
+    def layer(self) -> nn.Linear:
+        """`embed` in PyTorch, short of its scaling to unit length."""
+        layer = nn.Linear(*self.projection.shape)
+        layer.weight.data = torch.from_numpy(self.projection.T.copy())
+        layer.bias.data = torch.from_numpy(-self.centre @ self.projection)
+        return layer
+
+    def windows(self, heard: Heard) -> list[Window]:
+        return [Window(one, 0, float(power)) for one, power in zip(self.embed(heard.pooled), heard.powers, strict=True)]
+
+    def clip_embedding(self, heard: Heard, window_hops: int) -> Floats:
+        return summarise_clip(self.windows(heard), window_hops, self.backgrounds).embedding
+
+    def carried(self, old: Player, new: Player, recordings: list[Recording], track: Track) -> Factory:
+        """With the prototypes moved as `recordings` moved from one network to the other. Both players draw alike."""
+        sides: tuple[list[Floats], list[Floats]] = ([], [])
+        for index in track(
+            np.random.default_rng(0).permutation(len(recordings))[:DRIFT_CLIPS].tolist(), "Measuring drift"
+        ):
+            for side, player in zip(sides, (old, new), strict=True):
+                audio = player.excerpt(recordings[index])
+                side += [self.embed(hear("", audio).pooled) for hear in (player.as_is, player.in_a_room)]
+        transfer = Transfer.fit(np.concatenate(sides[0]), np.concatenate(sides[1]))
+        prototypes = np.stack([transfer(vectors) for vectors in self.prototypes])
+        return replace(self, prototypes=prototypes, backgrounds=transfer(self.backgrounds))
+
+    def bare_bundle(self, labels: list[str], recipe: Recipe) -> Bundle:
+        """Enough for a bank: no graphs, and no calibration."""
+        shapes = recipe.mel, recipe.hop_samples, recipe.window_hops
+        return Bundle(*shapes, labels, self.prototypes, self.backgrounds, Calibration([], [], [], 1.0), {}, [])
+
+    def state(self) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(array).float() for name, array in vars(self).items()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Factory:
+        return cls(**{name: tensor.numpy() for name, tensor in state.items()})
+
+
+def build_factory(player: Player, recipe: Recipe, track: Track) -> Factory:
+    by_label = _hearings(player, recipe, track)
+    windows, classes = [], []
+    for number, label in enumerate(player.corpus.labels):
+        for heard in (heard for hearings in by_label[label] for heard in hearings):
+            # Whole windows only, where a clip has any. A brief excerpt has one, and counts as a few.
+            whole = heard.pooled[min(recipe.window_hops, len(heard.pooled)) - 1 :]
+            windows.append(np.repeat(whole, max(1, recipe.window_hops // len(whole)), 0))
+            classes += [number] * len(windows[-1])
+    pooled = np.concatenate(windows)
+    centre, projection = pooled.mean(0), whitening(pooled, np.array(classes), SHRINKAGE)
+    projection = projection @ principal_axes((pooled - centre) @ projection, recipe.embedding)
+    factory = Factory(centre, projection, np.zeros(0), np.zeros(0))
+
+    noise = factory.embed(np.concatenate([player.noise().pooled for _ in range(NOISE_TAKES)]))
+    kinds = KMeans(BACKGROUND_KINDS, n_init=3, random_state=0).fit(noise).cluster_centers_
+    silence = factory.embed(player.as_is("", np.zeros(2 * recipe.window_hops * recipe.hop_samples, "f4")).pooled)
+    factory = replace(factory, backgrounds=unit(np.vstack([kinds, silence[0], silence[-1]])))
+    prototypes = [_prototypes(factory, by_label[label], recipe) for label in player.corpus.labels]
+    return replace(factory, prototypes=np.stack(prototypes, 1))
+
+
+def extend_factory(factory: Factory, player: Player, recipe: Recipe, track: Track) -> Factory:
+    """With a later task's labels. A known label keeps its prototypes, and gains those of its new recordings."""
+    found = {label: _prototypes(factory, own, recipe) for label, own in _hearings(player, recipe, track).items()}
+    labels, (sets, known, size) = player.corpus.labels, factory.prototypes.shape
+    rows = [list(vectors) for vectors in factory.prototypes.swapaxes(0, 1)] + [list(found[x]) for x in labels[known:]]
+    for number, label in enumerate(labels[:known]):
+        rows[number] += list(found[label][:PLACE_SETS]) if label in found else []
+    sets = max(map(len, rows))
+    return replace(factory, prototypes=np.stack([np.resize(np.stack(own), (sets, size)) for own in rows], 1))
+
+
+def _hearings(player: Player, recipe: Recipe, track: Track) -> dict[str, list[Hearings]]:
+    by_label: dict[str, list[Hearings]] = {}
+    for recording in track(chosen_recordings(player, recipe), "Hearing the training clips"):
+        label, excerpt = recording.clip.label, player.excerpt(recording)
+        whole = player.as_is(label, excerpt), player.in_a_room(label, excerpt)
+        brief = player.as_is(label, player.glimpse(recording)), player.in_a_room(label, player.glimpse(recording))
+        by_label.setdefault(label, []).append(Hearings(*whole, *brief))
+    return by_label
+
+
+def _prototypes(factory: Factory, recordings: list[Hearings], recipe: Recipe) -> Floats:
+    """[sets, embedding] of one label."""
+    embeddings = np.array([[factory.clip_embedding(heard, recipe.window_hops) for heard in own] for own in recordings])
+    clean, roomy, brief, brief_roomy = embeddings.mean(0)
+    glimpsed = unit(brief + brief_roomy) + unit(clean + roomy)
+    return unit(np.stack([clean, roomy, *_varieties(unit(embeddings[:, 0] + embeddings[:, 1])), glimpsed]))
+
+
+def _varieties(clips: Floats) -> Floats:
+    """A class's two main kinds, each drawn toward the class's mean so that one odd clip makes no prototype."""
+    kinds = KMeans(2, n_init=3, random_state=0).fit_predict(clips) if len(clips) > 1 else np.zeros(1)
+    return np.stack([clips[kinds == kind].sum(0) + PRIOR_CLIPS * clips.mean(0) for kind in (0, 1)])
+
+
+def chosen_recordings(player: Player, recipe: Recipe) -> list[Recording]:
+    """Up to CLIPS_PER_LABEL of each label, from as many groups as possible, and supporting sets last."""
+    sounds = [player.corpus.sounds[i] for i in player.rng.permutation(len(player.corpus.sounds))]
+    seen: Counter[object] = Counter()
+
+    def nth(key: object) -> int:
+        seen[key] += 1
+        return seen[key]
+
+    sounds.sort(key=lambda r: (role_of(r.clip, recipe) == "support", nth((r.clip.label, r.clip.group))))
+    return [recording for recording in sounds if nth(recording.clip.label) <= CLIPS_PER_LABEL]
