@@ -8,6 +8,7 @@ It prints the table of docs/replay.md: each bundle's accuracy on fold 5, on the 
 
 from __future__ import annotations
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -42,6 +43,7 @@ def trained(folder: Path, settings: list[str], clips: Manifest, cache: Path, ear
 @click.argument("corpus", type=Path)
 @click.argument("work", type=Path)
 def main(corpus: Path, work: Path) -> None:
+    logging.basicConfig()
     manifest = read_manifest([corpus])
     tests = [clip for clip in manifest if (clip.set, clip.split) == ("esc50", "test")]
     classes = sorted({clip.label for clip in tests})

@@ -19,7 +19,7 @@ from edge_cl.model.model import Model
 
 PIECE_S = 4.0
 MOST_PIECES = 900  # an hour of given audio; the rest is not read
-MADE_UP_SOUNDS = 1500
+MADE_UP_SOUNDS = 2500
 HELD_OUT_EVERY = 10
 LEAST_RECOGNISED = 0.6
 
@@ -51,11 +51,13 @@ class Migration:
         return cls(transfer, recognised)
 
     def carried(self, tallies: list[Tally]) -> list[Tally]:
-        """Each total keeps its length, and with it the likeness among its examples."""
+        """A total's length tells how alike its examples were. They count as less alike by what the transfer loses."""
         if not self.transfer or not tallies:
             return tallies
-        moved = self.transfer(unit(np.stack([tally.total for tally in tallies])))
-        return [replace(t, total=vector * np.linalg.norm(t.total)) for t, vector in zip(tallies, moved, strict=True)]
+        totals, counts = np.stack([tally.total for tally in tallies]), np.array([tally.count for tally in tallies])
+        squares = counts + (np.square(totals).sum(1) - counts) * self.transfer.explained(unit(totals))
+        moved = self.transfer(unit(totals)) * np.sqrt(squares)[:, None].astype(np.float32)
+        return [replace(tally, total=total) for tally, total in zip(tallies, moved, strict=True)]
 
 
 def _pieces(blocks: Iterable[Floats], sample_rate: int) -> Iterator[Floats]:

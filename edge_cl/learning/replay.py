@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.convert import converted
+from edge_cl.audio.objects import random_object
 from edge_cl.audio.places import Places
 from edge_cl.audio.spectrograms import Vocoder
 from edge_cl.audio.synthesis import loudest_rms, random_beeper, recoloured
@@ -17,7 +18,7 @@ from edge_cl.model.generator import Generator
 
 SOUND_S = (0.4, 2.0)
 SPEED_OCTAVES = 0.8  # either way
-BEEPER_CHANCE, MIX_CHANCE, PLACE_CHANCE = 0.15, 0.2, 0.4
+BEEPER_CHANCE, REPLAY_CHANCE, MIX_CHANCE, PLACE_CHANCE = 0.15, 0.3, 0.15, 0.3
 
 
 class Replay:
@@ -41,17 +42,14 @@ def made_up_sounds(bundles: list[Bundle], sample_rate: int) -> Iterator[Floats]:
     def one(count: int) -> Floats:
         if rng.random() < BEEPER_CHANCE:
             sound = random_beeper(rng).play(4, sample_rate)
-        elif replays:
+        elif replays and rng.random() < REPLAY_CHANCE:
             replay = replays[rng.integers(len(replays))]
             rate = round(replay.sample_rate * 2 ** rng.uniform(-SPEED_OCTAVES, SPEED_OCTAVES))
             sound = np.concatenate(list(converted([replay(int(rng.integers(len(replay.labels))))], rate, sample_rate)))
             sound = sound[len(sound) // 5 :]  # a generated sound's loudest moment comes after a third
         else:
-            bursts = rng.random(rng.integers(2, 40)) ** rng.uniform(1, 8)
-            sound = rng.standard_normal(count) * np.interp(
-                np.linspace(0, len(bursts), count), range(len(bursts)), bursts
-            )
-        sound = recoloured(np.resize(sound, count), rng, rng.normal(0, 2), rng.uniform(0, 6))
+            sound = random_object(count, sample_rate, rng)
+        sound = recoloured(np.resize(sound, count), rng, rng.normal(0, 1.5), rng.uniform(0, 4))
         return sound * np.float32(0.1 / loudest_rms(sound, sample_rate))
 
     while True:

@@ -9,7 +9,7 @@ import numpy as np
 from edge_cl.arrays import Floats, unit
 from edge_cl.learning.drift import compensate
 
-RIDGE = 0.05  # of the mean variance
+RIDGE = 0.02  # of the mean variance
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Transfer:
             np.float32
         )
         return cls(matrix, unit(old @ matrix), new)
+
+    def explained(self, vectors: Floats) -> Floats:
+        """The share of each unit row that the map can account for. The rest is lost."""
+        return np.asarray(np.square(vectors @ self.matrix).sum(1).clip(max=1))
 
     def __call__(self, vectors: Floats) -> Floats:
         """Unit rows in, unit rows out."""
