@@ -15,14 +15,14 @@ from edge_cl.learning.drift import compensate
 from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, IGNORED, Tally, merged
 from edge_cl.model.bundle import Bundle
 
-PRIOR_CLIPS = 3  # what is known of a class counts as this many examples against new ones
-LARGEST_GAIN = 1.25
-TIGHTNESS_HANDICAP, LARGEST_HANDICAP = 0.4, 0.27
+PRIOR_CLIPS, PLACE_PRIOR_CLIPS = 3, 1.5  # what is known of a class counts as this many examples against new ones
+# One prototype competes with the best of the factory's five, so it gets a gain.
+PLACE_GAIN, PLACE_EXAMPLE_GAIN, TAUGHT_GAIN = 1.15, 1.2, 1.15
+LARGEST_FEW_SHOT_GAIN = 1.25
+LEAST_HANDICAP, HANDICAP_PER_LIKENESS = 0.05, 0.32
 LONE_EXAMPLE_LIKENESS = 0.6
 REPLAY_REACH = 0.5
-PLACE_PRIOR_CLIPS = 5
 FEW_CLIPS_COSINE = 0.7  # between the mean of a place's few clips and their class's mean, where nothing has drifted
-PLACE_GAIN, PLACE_EXAMPLE_GAIN = 1.1, 1.15  # a place's one prototype competes with the best of the factory's five
 
 
 class Prototype(NamedTuple):
@@ -97,9 +97,9 @@ class Prototypes:
         A sound whose examples were all alike, such as a beeper, has no claim to loose matches: hence the handicap.
         """
         usual = self._bundle.calibration.likeness
-        gain = min(math.sqrt(1 + (1 - usual) / (usual * tally.count)), LARGEST_GAIN)
+        gain = TAUGHT_GAIN * min(math.sqrt(1 + (1 - usual) / (usual * tally.count)), LARGEST_FEW_SHOT_GAIN)
         return Prototype(
-            tally.label, ANYWHERE, unit(tally.total), gain, min(TIGHTNESS_HANDICAP * likeness(tally), LARGEST_HANDICAP)
+            tally.label, tally.domain, unit(tally.total), gain, LEAST_HANDICAP + HANDICAP_PER_LIKENESS * likeness(tally)
         )
 
 
