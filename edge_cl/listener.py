@@ -60,9 +60,9 @@ class Listener:
     def _decide(self, window: Window) -> list[Event]:
         self.time = round((self._earlier_samples + window.end_sample) / self._model.sample_rate, 3)
         self._power = window.power
-        candidates = window_candidates(self._bank, window.embedding, self._surroundings.stands_out(window.power))
+        candidates = window_candidates(self._bank, window.embedding, self._surroundings.context(window.power))
         self._domain = candidates.domain or self._domain
         self.scores = candidates.scores(self._bank, self._model.bundle.calibration)
         music = 0.0 if self._music is None else candidates.similarities.item(self._music)
-        doubt = self._surroundings.doubt(window.power, music)
+        doubt = self._surroundings.doubt(music)
         return self._tracker.push(self.scores, self.time, self._domain, doubt)

@@ -7,10 +7,13 @@ from typing import NamedTuple
 from edge_cl.arrays import Floats
 from edge_cl.learning.bank import ABSENT, Bank
 from edge_cl.model.calibration import Calibration, probability
+from edge_cl.surroundings import Context
 
+NO_CONTEXT = Context()
 # A taught sound resembles its rival by nature, so part of what it explains away casts no doubt; but a tie stays one.
 KINSHIP, KINSHIP_PER_MARGIN = 0.5, 4.0
-IGNORED_REACH = 0.12
+IGNORED_REACH = 0.06
+CLOSE_MATCH = 0.6  # a taught sound this near is not explained away by the factory class that it belongs to
 
 
 class Candidate(NamedTuple):
@@ -41,18 +44,21 @@ def clip_candidate(bank: Bank, embedding: Floats) -> Candidate:
     return Candidate(number, (similarities.item(number), _best_rival(bank, similarities, number)[1]))
 
 
-def window_candidates(bank: Bank, embedding: Floats, stands_out: bool = False) -> WindowCandidates:
+def window_candidates(bank: Bank, embedding: Floats, context: Context = NO_CONTEXT) -> WindowCandidates:
     """Remainders are the similarities once the leader is explained away.
 
     A class that merely resembles the leader has little left, while another sound in the mix keeps its share.
     """
-    similarities, leader, nearest, domain, route = bank.match(embedding, stands_out)
+    similarities, leader, nearest, domain, route = bank.match(embedding, context.stands_out)
     lead = similarities.item(leader)
-    rival, rival_similarity = _best_rival(bank, similarities, leader)
-    remainders = bank.match(embedding - nearest.dot(embedding) * nearest, stands_out, route).similarities
+    rival, rival_similarity = _best_rival(bank, similarities, leader, context.beginning)
+    remainders = bank.match(embedding - nearest.dot(embedding) * nearest, context.stands_out, route).similarities
     remainders[leader] = ABSENT
+    if leader < bank.first_taught <= rival < bank.background and rival_similarity >= CLOSE_MATCH:
+        remainders[rival] = rival_similarity
     second = int(remainders[: bank.background].argmax())
     if leader >= bank.first_taught:
+        remainders[rival] = max(remainders.item(rival), 0)  # less is only a taught or ignored rival's handicap
         explained = rival_similarity - remainders.item(rival)
         rival_similarity -= min(KINSHIP * explained, KINSHIP_PER_MARGIN * (lead - rival_similarity))
     return WindowCandidates(
@@ -63,11 +69,17 @@ def window_candidates(bank: Bank, embedding: Floats, stands_out: bool = False) -
     )
 
 
-def _best_rival(bank: Bank, similarities: Floats, number: int) -> tuple[int, float]:
-    """An ignored sound casts doubt on a factory class only from close by: ignoring one dog must not dull the rest."""
+def _best_rival(bank: Bank, similarities: Floats, number: int, beginning: bool = False) -> tuple[int, float]:
+    """Ignored sounds cast doubt on a factory class only from close by: ignoring one dog must not dull the rest.
+
+    All beepers of one pitch begin alike, so their onsets hold a taught sound back only while it is `beginning`.
+    """
     others = similarities.copy()
     others[number] = ABSENT
-    if number < bank.first_taught and others.item(bank.ignored) < similarities.item(number) - IGNORED_REACH:
-        others[bank.ignored] = ABSENT
+    if number >= bank.first_taught:
+        if not beginning:
+            others[bank.onset] = ABSENT
+    elif max(others.item(bank.ignored), others.item(bank.onset)) < similarities.item(number) - IGNORED_REACH:
+        others[bank.ignored :] = ABSENT
     rival = int(others.argmax())
     return rival, others.item(rival)

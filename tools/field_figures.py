@@ -1,13 +1,12 @@
 """The figures of docs/learning.md, each on the test split of CORPUS, the model card's table.
 
-python tools/field_figures.py ablation|hum|scale CORPUS [--model BUNDLE]
+python tools/field_figures.py ablation|hum|knocks|scale CORPUS [--model BUNDLE]
 python tools/field_figures.py update CORPUS OTHER_BUNDLE [--model BUNDLE]
 """
 
 from __future__ import annotations
 
-import os
-import resource
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,7 @@ from field import ALERTS, RATE, SHOTS, Field, Place, Sound, endless
 
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats, unit
+from edge_cl.audio.synthesis import loudest_rms
 from edge_cl.learning.bank import Bank
 from edge_cl.learning.enrolment import place_tallies
 from edge_cl.learning.knowledge import Tally, merged
@@ -31,7 +31,15 @@ from edge_cl.scoring import clip_candidate
 from edge_cl.store import Store
 from trainer_host.metrics import mean_recall
 
+KNOCK = "door_wood_knock"
 STEADY = ("engine", "rain", "wind", "washing_machine", "crickets", "vacuum_cleaner")
+MEASURED = """
+import atexit, time
+from edge_cl.cli import main
+peak_kb = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+atexit.register(lambda: print(time.process_time(), peak_kb() / 1024))
+main()
+"""
 scratch = tempfile.TemporaryDirectory()
 corpus = click.argument("corpus", type=Path)
 model_option = click.option("--model", type=Path, default=EMBEDDED)
@@ -118,6 +126,23 @@ def hum(corpus: Path, model: Path) -> None:
 
 @main.command()
 @corpus
+@model_option
+def knocks(corpus: Path, model: Path) -> None:
+    """Knocks reported in three places, by what else is sounding and how far under the knock."""
+    field, recognizer = Field(corpus), fresh(model)
+    knocking, places = [audio for _, audio in field.sounds("esc50", [KNOCK])], field.places()
+    for name, under_db in (("speech", 100), ("speech", 0), ("speech", 10), ("music", 0), ("music", 10)):
+        others, found = field.sounds(name), []
+        for number, (place, knock) in enumerate(itertools.product(places, knocking)):
+            other = np.resize(np.roll(others[number % len(others)][1], -number * RATE), 10 * RATE)
+            scene = other * 10 ** (-under_db / 20) / loudest_rms(other, RATE)
+            scene[4 * RATE : 4 * RATE + len(knock)] += knock / loudest_rms(knock, RATE)
+            found.append(KNOCK in starts(recognizer, place.hear(scene)))
+        print(f"{name} {under_db} dB under: {sum(found)} of {len(found)}")
+
+
+@main.command()
+@corpus
 @click.argument("other", type=Path)
 @model_option
 def update(corpus: Path, other: Path, model: Path) -> None:
@@ -155,12 +180,10 @@ def scale(corpus: Path, model: Path) -> None:
     field, full = Field(corpus), fresh(model)
     state, clean, places = Path(full.status()["state"]), field.sounds("esc50"), field.places(20)
 
-    def usage(*words: object) -> resource.struct_rusage:
-        command = [sys.executable, "-m", "edge_cl", *map(str, words), "--model", str(model)]
-        return os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)[2]
-
-    def seconds(*words: object) -> float:
-        return float(sum(usage(*words)[:2]))
+    def usage(*words: object) -> list[float]:
+        """CPU seconds and peak MB of a command."""
+        command = [sys.executable, "-c", MEASURED, *map(str, words), "--model", str(model)]
+        return [float(word) for word in subprocess.check_output(command).splitlines()[-1].split()]
 
     def saved(name: str, audio: Floats) -> Path:
         soundfile.write(Path(scratch.name, name), audio, RATE)
@@ -171,13 +194,13 @@ def scale(corpus: Path, model: Path) -> None:
     print(f"Clean accuracy, fresh and with places: {accuracy(fresh(model), clean):.1f}, {accuracy(full, clean):.1f}")
     for number, path in enumerate(field.paths("pool", "train")[::11][:200]):
         full.teach(f"sound {number}", path)
-    print(
-        f"Enrolling: {seconds('enroll-domain', 'last', '--from', saved('quiet.wav', places[0].quiet), '--force', '--state', state):.2f} CPU s"
-    )
+    enrolling = ("enroll-domain", "last", "--from", saved("quiet.wav", places[0].quiet), "--force", "--state", state)
+    print("Enrolling: {:.2f} CPU s, {:.0f} MB".format(*usage(*enrolling)))
     print(f"{len(Store(state).read().tallies)} tallies in {(state / 'state.sqlite').stat().st_size / 1e6:.1f} MB")
     busy = saved("busy.wav", np.concatenate([places[0].hear(audio) for _, audio in clean]))
     ratios = [
-        seconds("listen", busy, "--state", state) / seconds("listen", busy, "--state", state / "none") for _ in range(3)
+        usage("listen", busy, "--state", state)[0] / usage("listen", busy, "--state", state / "none")[0]
+        for _ in range(3)
     ]
     print(f"CPU of `listen` on a file, against a fresh device's: {np.median(ratios):.2f}")
 

@@ -20,14 +20,15 @@ from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
 from edge_cl.audio.synthesis import loudest_rms, recoloured
 from edge_cl.model.graphs import GRAPHS
-from trainer_host.bank.factory import build_factory
-from trainer_host.bank.recordings import Heard, Player
+from trainer_host.bank.factory import SHRINKAGE, Factory, build_factory
+from trainer_host.bank.recordings import Player
 from trainer_host.data.corpus import load_corpora
 from trainer_host.data.readers import read_manifest
 from trainer_host.metrics import mean_recall
 from trainer_host.models.network import Network
 from trainer_host.models.streaming import Memory
 from trainer_host.progress import silent
+from trainer_host.recipe import Recipe
 from trainer_host.run import Run
 
 
@@ -44,30 +45,31 @@ def trained_network(run: Run) -> Network:
     return network
 
 
-def variants(run: Run) -> Iterator[tuple[str, Network]]:
-    yield "float", trained_network(run)
+def variants(run: Run) -> Iterator[tuple[str, Network, Factory]]:
+    """Each but the first has its whitening and prototypes fitted again."""
+    training, _ = load_corpora(run.clips, run.recipe, run.cache, silent)
+
+    def refitted(network: Network, shrinkage: float = SHRINKAGE) -> tuple[Network, Factory]:
+        return network, build_factory(Player(network, training, run.recipe), run.recipe, silent, shrinkage)
+
+    yield "float", trained_network(run), Factory.from_state((run.learned().model or {})["factory"])
+    yield "float, no whitening", *refitted(trained_network(run), shrinkage=1e6)
     network = trained_network(run)
     for parameter in network.readout.controller[-1].parameters():
         nn.init.zeros_(parameter)
-    yield "float, no fast updates", network
+    yield "float, no fast updates", *refitted(network)
     network = trained_network(run)
     network.add_module("readout", NoReadout())
     nn.init.zeros_(network.pool.gate.weight)
-    yield "float, no readout", network
+    yield "float, no readout", *refitted(network)
 
 
-def float_answers(run: Run, network: Network, clips: list[Floats]) -> tuple[list[str], list[str]]:
-    """Labels for the clips as they are and in rooms, with the whitening and prototypes fitted as `export` fits them."""
-    training, validation = load_corpora(run.clips, run.recipe, run.cache, silent)
-    factory = build_factory(Player(network, training, run.recipe), run.recipe, silent)
-    player = Player(network, validation, run.recipe)
-
-    def answers(hear: Callable[[str, Floats], Heard]) -> list[str]:
-        padded = (np.pad(clip, (0, -len(clip) % run.recipe.hop_samples)) for clip in clips)
-        embeddings = (factory.clip_embedding(hear("", clip), run.recipe.window_hops) for clip in padded)
-        return [training.labels[(factory.prototypes @ embedding).max(0).argmax()] for embedding in embeddings]
-
-    return answers(player.as_is), answers(player.in_a_room)
+def float_answers(player: Player, factory: Factory, recipe: Recipe, clips: list[Floats]) -> Iterator[list[str]]:
+    """Labels for the clips as they are, and then in rooms."""
+    for hear in (player.as_is, player.in_a_room):
+        padded = (np.pad(clip, (0, -len(clip) % recipe.hop_samples)) for clip in clips)
+        embeddings = (factory.clip_embedding(hear("", clip), recipe.window_hops) for clip in padded)
+        yield [player.corpus.labels[(factory.prototypes @ embedding).max(0).argmax()] for embedding in embeddings]
 
 
 def conditions(rate: int) -> dict[str, Callable[[Floats], Floats]]:
@@ -87,6 +89,9 @@ def conditions(rate: int) -> dict[str, Callable[[Floats], Floats]]:
         "at -28 dBFS": lambda clip: at(-28, clip),
         "at -50 dBFS": lambda clip: at(-50, clip),
         "digital silence trimmed": lambda clip: np.trim_zeros(np.where(np.abs(clip) < 2**-16, 0, clip)),
+        "the loudest half second alone": lambda clip: np.roll(clip, rate // 8 - int(np.abs(clip).argmax()))[
+            : rate // 2
+        ],
         "0.24 s later": lambda clip: np.pad(clip, (round(0.24 * rate), 0)),
         "over room tone 40 dB down": lambda clip: in_room_tone(clip, 0),
         "the same, with 10 s more on each side": lambda clip: in_room_tone(clip, 10),
@@ -108,8 +113,9 @@ def main(run_folder: Path, bundle: Path, data: Path) -> None:
         recognizer = Recognizer(state, bundle)
         for name, change in conditions(run.recipe.sample_rate).items():
             report(name, [recognizer.classify(change(clip)).label for clip in clips])
-    for name, network in variants(run):
-        clean, in_rooms = float_answers(run, network, clips)
+    _, validation = load_corpora(run.clips, run.recipe, run.cache, silent)
+    for name, network, factory in variants(run):
+        clean, in_rooms = float_answers(Player(network, validation, run.recipe), factory, run.recipe, clips)
         report(name, clean)
         report(f"{name}, in rooms", in_rooms)
 

@@ -35,12 +35,12 @@ class _Rows:
 
 
 class Bank:
-    """Classes are numbered as in `labels`. After them come the background, and all ignored sounds as one class."""
+    """Classes are numbered as in `labels`. Then come the background, all ignored sounds, and all their onsets."""
 
     def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
         prototypes = Prototypes(bundle, tallies)
         self.labels, self.first_taught = prototypes.labels, len(bundle.labels)
-        self.background, self.ignored = len(self.labels), len(self.labels) + 1
+        self.background, self.ignored, self.onset = range(len(self.labels), len(self.labels) + 3)
         numbers: Mapping[str, int] = {label: number for number, label in enumerate(self.labels)}
         sounds, self._routes = list(prototypes.everywhere()), []
         for _, shifted, examples in prototypes.places():
@@ -48,9 +48,11 @@ class Bank:
             sounds += examples
         sounds.sort(key=lambda prototype: numbers[prototype.label])
         noises = [Prototype(BACKGROUND, ANYWHERE, vector) for vector in bundle.backgrounds]
-        ignored = prototypes.ignored or [Prototype("", ANYWHERE, 0 * noises[0].vector, handicap=-ABSENT)]
-        self._rows = _Rows([*sounds, *noises, *prototypes.noises, *ignored])
-        sizes = [*np.bincount([numbers[p.label] for p in sounds]), len(noises) + len(prototypes.noises), len(ignored)]
+        none = [Prototype("", ANYWHERE, 0 * noises[0].vector, handicap=-ABSENT)]
+        rest = [noises + prototypes.noises, prototypes.ignored or none, prototypes.onsets or none]
+        self._rows = _Rows([*sounds, *(prototype for group in rest for prototype in group)])
+        self._may_lead = slice(-len(rest[-1]))
+        sizes = [*np.bincount([numbers[p.label] for p in sounds]), *map(len, rest)]
         self._first_rows = np.cumsum([0, *sizes[:-1]])
         self._class_of = np.repeat(range(len(sizes)), sizes).tolist()
         self._places = slice(len(sounds) + len(noises), len(sounds) + len(noises) + len(prototypes.noises))
@@ -69,7 +71,7 @@ class Bank:
         by_row = rows.matrix.dot(embedding) - rows.handicaps
         if stands_out:
             by_row[self._places] = ABSENT
-        similarities, row = np.maximum.reduceat(by_row, self._first_rows), int(by_row.argmax())
+        similarities, row = np.maximum.reduceat(by_row, self._first_rows), int(by_row[self._may_lead].argmax())
         leader, best = self._class_of[row], by_row.item(row)
         if self._routes:
             if route is None:

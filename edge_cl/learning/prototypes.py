@@ -41,7 +41,7 @@ class Prototypes:
         self._factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
         own = (t for t in tallies if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
         self.taught = [self._few(tally) for tally in merged(replace(tally, domain=ANYWHERE) for tally in own)]
-        self.ignored = [self._few(tally) for tally in tallies if tally.kind in IGNORED]
+        self.ignored, self.onsets = ([self._few(t) for t in tallies if t.kind == kind] for kind in IGNORED)
         self.noises = [Prototype(t.label, t.domain, unit(t.total)) for t in tallies if t.label == BACKGROUND]
         self.labels = [*bundle.labels, *(prototype.label for prototype in self.taught)]
         self._by_domain: dict[str, dict[str, dict[str, Tally]]] = defaultdict(lambda: defaultdict(dict))

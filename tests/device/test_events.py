@@ -46,8 +46,10 @@ def test_what_is_no_louder_than_before_or_comes_in_music_is_doubted():
     def doubt(earlier_power, music):
         surroundings = Surroundings(0.48)
         for _ in range(20):
-            surroundings.doubt(earlier_power, music)
-        return surroundings.doubt(1e-2, 0)
+            surroundings.context(earlier_power)
+            surroundings.doubt(music)
+        surroundings.context(1e-2)
+        return surroundings.doubt(0)
 
     assert doubt(1e-4, 0) == 0
     assert doubt(1e-2, 0) > 1

@@ -1,6 +1,7 @@
 """A tiny train, export, listen and enrol run on synthetic audio."""
 
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,13 +11,15 @@ import numpy as np
 import pytest
 import torch
 
-from edge_cl import EdgeError
+from edge_cl import EdgeError, Recognizer
 from edge_cl.audio.synthesis import Beeper
+from edge_cl.learning.replay import Replay
 from edge_cl.model.bundle import load_bundle
 from edge_cl.model.encoder import Encoder
 from edge_cl.model.graphs import GRAPHS
 from trainer_host.data.readers import read_manifest
 from trainer_host.export.assemble import export_bundle
+from trainer_host.export.generator import packed_generator
 from trainer_host.export.parity import check_parity
 from trainer_host.recipe import load_recipe
 from trainer_host.run import Run
@@ -41,12 +44,18 @@ learning_rate = 0.01
 beeper_share = 0
 background_share = 0.15
 validation_share = 0.25
+later_epoch_share = 1.0
+generator_channels = 24
+generator_latent = 8
+generator_epoch_ratio = 12
+generator_batch_size = 16
 """
+NEW = {"whistle": (2300, 0.9, 0.05)}
 LABELS = {"hoot": (400, 0.6, 0.2), "beep": (1400, 0.25, 0.25), "chirp": (3500, 0.06, 0.1)}
 
 
 def example(label, seed):
-    hz, on_s, off_s = np.array(LABELS[label]) * np.random.default_rng(seed).uniform(0.9, 1.1, 3)
+    hz, on_s, off_s = np.array((LABELS | NEW)[label]) * np.random.default_rng(seed).uniform(0.9, 1.1, 3)
     return Beeper((hz,), on_s, off_s).play(int(2 / (on_s + off_s)), RATE)
 
 
@@ -87,7 +96,49 @@ def test_the_exported_model_classifies_listens_and_enrols(folder, model, tmp_pat
 def test_the_run_reports_its_metrics(folder, model):
     metrics = json.loads((folder / "run" / "metrics.json").read_text())
     assert metrics["accuracy"][0][0] > 80
-    assert metrics["epochs"][-1]["cross_entropy"] < metrics["epochs"][0]["cross_entropy"]
+    epochs = metrics["tasks"][0]["epochs"]
+    assert epochs[-1]["cross_entropy"] < epochs[0]["cross_entropy"]
+
+
+def test_a_run_grows_by_a_class_with_the_old_data_deleted(folder, model, tmp_path):
+    old = shutil.copytree(folder, tmp_path / "old")
+    for gone in ("data", "run/cache"):
+        shutil.rmtree(old / gone)
+    for seed in range(8):
+        write(tmp_path / "new" / "whistle" / f"{seed}.wav", 0.3 * example("whistle", seed))
+    words = ("train", old / "tiny.toml", "--data", tmp_path / "new", "--from", old / "run", "--out", tmp_path / "grown")
+    assert "with latent = 32" in failure(*words, "--set", "latent=16", blocked=())
+    run(*words, blocked=())
+    shutil.rmtree(old)
+    run("export", tmp_path / "grown", "--out", tmp_path / "grown.bundle", blocked=())
+    recognizer = Recognizer(model=tmp_path / "grown.bundle")
+    replay = Replay(load_bundle(tmp_path / "grown.bundle"), np.random.default_rng(0))
+    for number, label in enumerate(recognizer.labels):
+        assert recognizer.classify(example(label, 99)).label == label
+        assert recognizer.classify(replay(number)).label == label
+    assert recognizer.labels == [*sorted(LABELS), "whistle"]
+    assert json.loads((tmp_path / "grown" / "metrics.json").read_text())["accuracy"][1] == [None, 100]
+
+
+@pytest.mark.parametrize("replay", ["none", "rehearsal", "vae"])
+def test_the_other_methods_add_a_domain_and_export_says_what_is_lost(folder, tmp_path, caplog, replay):
+    brief = [f"replay={replay}", "epochs=1", "crops_per_clip=2", "generator_epoch_ratio=1"]
+    recipe, clips = load_recipe(str(folder / "tiny.toml"), brief), read_manifest([folder / "data"])
+    train(recipe, [clip for clip in clips if clip.path.stem[-1] in "01"], tmp_path / "first")
+    later = [clip for clip in clips if clip.label == "beep" and clip.path.stem[-1] in "234"]
+    train(recipe, later, tmp_path / "second", earlier=tmp_path / "first")
+    first, second = (Run.open(tmp_path / name).learned() for name in ("first", "second"))
+    assert second.labels == first.labels
+    assert len(second.model["factory"]["prototypes"]) == len(first.model["factory"]["prototypes"]) + 2
+    assert packed_generator(second, recipe, wanted=True) == b""
+    assert "cannot adapt" in caplog.text
+
+
+def test_the_generator_can_be_left_out(folder, model, caplog):
+    run = Run.open(folder / "run")
+    assert packed_generator(run.learned(), run.recipe, wanted=True) == load_bundle(model).generator != b""
+    assert packed_generator(run.learned(), run.recipe, wanted=False) == b""
+    assert "--no-generator" in caplog.text
 
 
 def test_the_bundle_holds_no_path_and_no_unearned_credit(folder, model):
@@ -105,12 +156,13 @@ def test_a_graph_that_strays_is_refused(model):
         check_parity(replace(bundle, mel=replace(bundle.mel, low_hz=900)), audio, reference)
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path):
-    recipe = load_recipe(str(folder / "tiny.toml"), ["epochs=2", "crops_per_clip=1", "beeper_share=0.2"])
+def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainer_host.fitting.CHECKPOINT_EVERY_S", 0)
+    recipe = load_recipe(str(folder / "tiny.toml"), ["epochs=2", "crops_per_clip=1", "beeper_share=0.2", "replay=none"])
     manifest = read_manifest([folder / "data"])
 
     def interrupt(items, description):
-        if description == "Epoch 2/2":
+        if description.endswith("epoch 2/2"):
             raise KeyboardInterrupt
         return items
 
@@ -120,7 +172,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path):
     with pytest.raises(EdgeError, match="not finished"):
         export_bundle(Run.open(tmp_path / "resumed"))
     train(recipe, manifest, tmp_path / "resumed")
-    whole, resumed = (Run.open(tmp_path / name).load_checkpoint()["network"] for name in ("whole", "resumed"))
+    whole, resumed = (Run.open(tmp_path / name).learned().model["network"] for name in ("whole", "resumed"))
     torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
 
 
@@ -137,7 +189,7 @@ sys.modules.update(dict.fromkeys(["soundfile", "soxr", "click", "rich", "ai_edge
 from trainer_host.data.readers import read_manifest
 from trainer_host.recipe import load_recipe
 from trainer_host.train import train
-recipe = load_recipe("tiny.toml", ["epochs=1", "crops_per_clip=1"])
+recipe = load_recipe("tiny.toml", ["epochs=1", "crops_per_clip=1", "generator_epoch_ratio=1"])
 train(recipe, read_manifest([Path("data")]), Path({str(tmp_path)!r}), cache=Path("run/cache"))
 """
     subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)

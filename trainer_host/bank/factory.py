@@ -90,7 +90,7 @@ class Factory:
         return cls(**{name: tensor.numpy() for name, tensor in state.items()})
 
 
-def build_factory(player: Player, recipe: Recipe, track: Track) -> Factory:
+def build_factory(player: Player, recipe: Recipe, track: Track, shrinkage: float = SHRINKAGE) -> Factory:
     by_label = _hearings(player, recipe, track)
     windows, classes = [], []
     for number, label in enumerate(player.corpus.labels):
@@ -100,7 +100,7 @@ def build_factory(player: Player, recipe: Recipe, track: Track) -> Factory:
             windows.append(np.repeat(whole, max(1, recipe.window_hops // len(whole)), 0))
             classes += [number] * len(windows[-1])
     pooled = np.concatenate(windows)
-    centre, projection = pooled.mean(0), whitening(pooled, np.array(classes), SHRINKAGE)
+    centre, projection = pooled.mean(0), whitening(pooled, np.array(classes), shrinkage)
     projection = projection @ principal_axes((pooled - centre) @ projection, recipe.embedding)
     factory = Factory(centre, projection, np.zeros(0), np.zeros(0))
 

@@ -10,6 +10,8 @@ from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 from edge_cl.model.calibration import Calibration
 
+LEAST_OF_EACH = 3
+
 
 def calibrate(outcomes: dict[str, Tensor]) -> Calibration:
     """With no two groups of any label to compare, the likeness is one, and taught sounds get no gain."""
@@ -19,9 +21,14 @@ def calibrate(outcomes: dict[str, Tensor]) -> Calibration:
 
 
 def _weights(rows: Floats) -> list[float]:
-    """One imagined hit and one miss keep the fit finite where a model is always right."""
+    """With hardly any hits or misses, a slope would be a guess: the probability is then the share of hits."""
     if not len(rows):
         raise EdgeError("the model took every validation clip for background noise; train it for more epochs")
-    evidence = np.vstack([rows, rows.mean(0), rows.mean(0)])[:, :-1]
-    fit = LogisticRegression(C=100, max_iter=1000).fit(evidence, [*rows[:, -1], 1, 0])
-    return [round(float(weight), 4) for weight in (*fit.coef_[0], fit.intercept_[0])]
+    evidence, right = rows[:, :-1], rows[:, -1]
+    hits, misses = right.sum(), len(right) - right.sum()
+    if min(hits, misses) < LEAST_OF_EACH:
+        weights = [*np.zeros(evidence.shape[1]), np.log((hits + 1) / (misses + 1))]
+    else:
+        fit = LogisticRegression(C=100, max_iter=1000).fit(evidence, right)
+        weights = [*fit.coef_[0], fit.intercept_[0]]
+    return [round(float(weight), 4) for weight in weights]

@@ -20,7 +20,7 @@ from trainer_host.data.tasks import Task
 from trainer_host.fitting import Fitter, History
 from trainer_host.learners.stages import FirstTask, LaterTask
 from trainer_host.metrics import class_recalls
-from trainer_host.models.frontend import Frontend
+from trainer_host.models.frontend import Frontend, relative_levels
 from trainer_host.models.network import Network
 from trainer_host.replay.memory import UNKNOWN, Critic, Examples, Memory
 from trainer_host.teacher import Teacher
@@ -84,10 +84,9 @@ class EdgeLearner:
         for label in self._task.labels:
             for recording in ([r for r in chosen if r.clip.label == label] * EXAMPLES_PER_CLIP)[:EXAMPLES_PER_LABEL]:
                 audio = recording.read(player.loud_moment(recording) - span // 3, span)
-                powers.append(self._frontend.power(torch.from_numpy(audio)) + 1e-20)
+                powers.append(self._frontend.power(torch.from_numpy(audio)))
                 numbers.append(corpus.labels.index(label))
-        decades = torch.stack([(power / power.max()).log10() for power in powers])
-        return Examples((1 + decades / RANGE_DECADES).clamp(min=0), torch.tensor(numbers))
+        return Examples(relative_levels(torch.stack(powers)), torch.tensor(numbers))
 
     def critic(self, originals: Tensor) -> Critic:
         """Judges a reconstruction as it sounds once turned into audio, which it cannot fool with inaudible detail."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
+from edge_cl.audio.spectrograms import RANGE_DECADES
 from edge_cl.model.frontend import LOG_OFFSET, LOG_SCALE, MelSettings
 
 
@@ -32,3 +33,9 @@ class Frontend(nn.Module):
 
     def forward(self, audio: Tensor) -> Tensor:
         return self.compress(self.power(audio))
+
+
+def relative_levels(power: Tensor) -> Tensor:
+    """[..., steps, bands] of mel power, on the scale of `edge_cl.audio.spectrograms`."""
+    peak = power.amax((-2, -1), keepdim=True) + 1e-20
+    return (1 + (power / peak).log10() / RANGE_DECADES).clamp(min=0)
