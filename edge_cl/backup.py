@@ -28,12 +28,15 @@ def back_up(store: Store, file: Path, overwrite: bool) -> None:
         raise EdgeError(f"{file} is a folder; give a file name")
     if file.exists() and not overwrite:
         raise EdgeError(f"{file} exists; choose another name, or replace it with --force")
+    bundle = load_bundle(store.bundle_path(model))
+    if bundle.id != model:
+        raise EdgeError(f"the state {store.folder} has lost its copy of model {model}; put that bundle back first")
     index = {"format": FORMAT_VERSION, "tallies": [(*tally.key, tally.count) for tally in tallies]}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("backup.json", json.dumps(index, indent=1))
         archive.writestr("totals.f32", b"".join(tally.total.astype("<f4").tobytes() for tally in tallies))
-        archive.writestr("model.bundle", load_bundle(store.bundle_path(model)).packed())
+        archive.writestr("model.bundle", bundle.packed())
     write_whole(file, packed.getvalue(), private=True)
 
 

@@ -17,7 +17,7 @@ from edge_cl.learning.bank import Bank
 from edge_cl.learning.examples import gather_examples
 from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Kind, Tally, check_namespace, clean_name, merged, overview
 from edge_cl.learning.lessons import Lesson, lesson_of
-from edge_cl.learning.masking import audible, refuse_masking
+from edge_cl.learning.masking import passed_checks, refuse_masking
 from edge_cl.listener import Listener, Setup
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.calibration import probability
@@ -169,7 +169,9 @@ class Recognizer:
             carried = migration.carried(self._checked(saved, old))
             check_namespace(carried, new.bundle.labels)
             if not force:
-                refuse_masking(audible(old.bundle, saved.tallies), audible(new.bundle, carried), "this update")
+                refuse_masking(
+                    passed_checks(old.bundle, saved.tallies), passed_checks(new.bundle, carried), "this update"
+                )
             return carried
 
         self._store.change(f"update from model {old.bundle.id}", new.bundle, edit)
@@ -231,7 +233,7 @@ class Recognizer:
             tallies = merged([*self._checked(saved, self._model), *learned])
             check_namespace(tallies, bundle.labels)
             if guarded:
-                refuse_masking(audible(bundle, saved.tallies), audible(bundle, tallies), f"`{description}`")
+                refuse_masking(passed_checks(bundle, saved.tallies), passed_checks(bundle, tallies), f"`{description}`")
             return tallies
 
         self._store.change(description, bundle, edit)
@@ -259,7 +261,7 @@ class Recognizer:
     def _load(self) -> None:
         self._stamp = self._store.stamp()
         saved = self._store.read()
-        path = self._store.bundle_path(saved.model) if saved.model else EMBEDDED
+        path = self._store.bundle_path(saved.model)
         model = self._named or self._loaded.get(saved.model) or Model(load_bundle(path), self._runtime)
         self._tallies, self._loaded = self._checked(saved, model), {model.bundle.id: model}
         self._model, self._bank = model, Bank(model.bundle, self._tallies)

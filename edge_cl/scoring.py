@@ -12,7 +12,7 @@ from edge_cl.surroundings import Context
 NO_CONTEXT = Context()
 # A taught sound resembles its rival by nature, so part of what it explains away casts no doubt; but a tie stays one.
 KINSHIP, KINSHIP_PER_MARGIN = 0.5, 4.0
-IGNORED_REACH = 0.06
+IGNORED_REACH, HOLDING_BACK = 0.06, 0.12
 CLOSE_MATCH = 0.6  # a taught sound this near is not explained away by the factory class that it belongs to
 
 
@@ -72,14 +72,17 @@ def window_candidates(bank: Bank, embedding: Floats, context: Context = NO_CONTE
 def _best_rival(bank: Bank, similarities: Floats, number: int, beginning: bool = False) -> tuple[int, float]:
     """Ignored sounds cast doubt on a factory class only from close by: ignoring one dog must not dull the rest.
 
-    All beepers of one pitch begin alike, so their onsets hold a taught sound back only while it is `beginning`.
+    All beepers of one pitch begin alike. So while a sound is `beginning`, what is ignored holds it back from further
+    off; after that, an onset casts no doubt on a taught sound.
     """
     others = similarities.copy()
     others[number] = ABSENT
-    if number >= bank.first_taught:
-        if not beginning:
-            others[bank.onset] = ABSENT
-    elif max(others.item(bank.ignored), others.item(bank.onset)) < similarities.item(number) - IGNORED_REACH:
+    if beginning:
+        others[bank.ignored :] += HOLDING_BACK
+    elif number >= bank.first_taught:
+        others[bank.onset] = ABSENT
+    ignored = max(others.item(bank.ignored), others.item(bank.onset))
+    if number < bank.first_taught and ignored < similarities.item(number) - IGNORED_REACH:
         others[bank.ignored :] = ABSENT
     rival = int(others.argmax())
     return rival, others.item(rival)

@@ -12,7 +12,7 @@ import numpy as np
 
 from edge_cl.errors import EdgeError
 from edge_cl.learning.knowledge import Kind, Tally, without
-from edge_cl.model.bundle import Bundle, load_bundle
+from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -54,6 +54,8 @@ class Store:
             status = os.stat(self._database)
         except FileNotFoundError:
             return ()
+        except OSError:
+            return (-1,)  # reading will say why
         return status.st_ino, status.st_mtime_ns, status.st_size
 
     def read(self) -> Saved:
@@ -71,8 +73,9 @@ class Store:
             return [row[0] for row in database.execute(newest_first)] if _version(database) > 1 else []
 
     def bundle_path(self, model: str) -> Path:
-        own = self.folder / f"model-{model}.bundle"
-        return own if own.exists() or not (self.folder / "model.bundle").exists() else self.folder / "model.bundle"
+        """Where that model should be. Whoever loads it checks its id."""
+        copies = (self.folder / f"model-{model}.bundle", self.folder / "model.bundle")  # the second is format 1's
+        return next((path for path in copies if model and path.exists()), EMBEDDED)
 
     def change(self, description: str, bundle: Bundle, edit: Callable[[Saved], list[Tally]]) -> None:
         """`edit` sees the state as it is now, and gives the tallies that it is to hold. They belong to `bundle`."""

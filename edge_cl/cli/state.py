@@ -13,7 +13,6 @@ from edge_cl.audio.files import audio_files
 from edge_cl.cli import options
 from edge_cl.cli.recording import place_recording
 from edge_cl.learning.knowledge import clean_name
-from edge_cl.model.bundle import EMBEDDED
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.runtime import Recognizer
 from edge_cl.store import Store
@@ -103,8 +102,7 @@ def update(
 ) -> None:
     """Move to another model, with all that was learned. BUNDLE is by default --model, else the embedded one."""
     store = Store(state)
-    current = store.read().model
-    recognizer = Recognizer(state, store.bundle_path(current) if current else EMBEDDED, runtime)
+    recognizer = Recognizer(state, store.bundle_path(store.read().model), runtime)
     files = [file for source in sources for file in (audio_files(source) if source.is_dir() else [source])]
     live = [place_recording(recognizer.sample_rate, device, seconds)] if seconds else []
     recognised = recognizer.update(bundle or model or os.environ.get("EDGE_CL_MODEL"), [*live, *files], force=force)

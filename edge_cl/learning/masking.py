@@ -4,41 +4,42 @@ from __future__ import annotations
 
 import math
 
-from edge_cl.arrays import Floats, unit
+from edge_cl.arrays import unit
 from edge_cl.errors import EdgeError
 from edge_cl.events import DEFAULT_THRESHOLD
 from edge_cl.learning.bank import Bank
-from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, IGNORED, Tally
+from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Tally
 from edge_cl.learning.prototypes import likeness
 from edge_cl.model.bundle import Bundle
 from edge_cl.scoring import window_candidates
 
 ELSEWHERE = 0.8  # heard from another spot, even a beeper is only this like its examples
-TOO_CLOSE = 0.85  # the cosine to an ignored sound or a place's noise from which the two cannot be kept apart
+# The cosines from which a taught sound cannot be kept apart. Two beepers of one pitch can be, at up to 0.95.
+SAME_AS_IGNORED, SAME_AS_NOISE = 0.96, 0.85
+Check = tuple[str, str]  # a taught sound, and what holds of it
 
 
-def audible(bundle: Bundle, tallies: list[Tally]) -> set[str]:
-    """The taught sounds that would raise an event: those for which a typical further example does."""
-    bank, found = Bank(bundle, tallies), set()
-    silencers = [unit(tally.total) for tally in tallies if tally.kind in IGNORED or tally.label == BACKGROUND]
+def passed_checks(bundle: Bundle, tallies: list[Tally]) -> set[Check]:
+    """A taught sound should raise an event with a typical further example, and be unlike all that raises none."""
+    bank, passed = Bank(bundle, tallies), set()
+    silencers = [(unit(t.total), SAME_AS_IGNORED) for t in tallies if t.kind == "ignored"]
+    silencers += [(unit(t.total), SAME_AS_NOISE) for t in tallies if t.label == BACKGROUND]
     for tally in tallies:
         if tally.kind == "heard" and (tally.domain == ANYWHERE or tally.label not in (BACKGROUND, *bundle.labels)):
             mean = unit(tally.total)
             scores = window_candidates(bank, mean * _typical_cosine(tally)).scores(bank, bundle.calibration)
-            if scores.get(tally.label, 0) >= DEFAULT_THRESHOLD and not _is_near(mean, silencers):
-                found.add(tally.label)
-    return found
+            if scores.get(tally.label, 0) >= DEFAULT_THRESHOLD:
+                passed.add((tally.label, "raises an event"))
+            if all(mean.dot(silencer) < same for silencer, same in silencers):
+                passed.add((tally.label, "stands apart"))
+    return passed
 
 
-def refuse_masking(before: set[str], after: set[str], cause: str) -> None:
-    if masked := sorted(before - after):
+def refuse_masking(before: set[Check], after: set[Check], cause: str) -> None:
+    if masked := sorted({label for label, _ in before - after}):
         names = ", ".join(f"'{label}'" for label in masked)
         raise EdgeError(f"{cause} would mask the taught {names}, so nothing was changed; --force does it anyway")
 
 
 def _typical_cosine(tally: Tally) -> float:
     return min(math.sqrt(max(likeness(tally), 0.25)), ELSEWHERE)
-
-
-def _is_near(mean: Floats, silencers: list[Floats]) -> bool:
-    return any(mean.dot(silencer) >= TOO_CLOSE for silencer in silencers)

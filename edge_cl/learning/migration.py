@@ -19,7 +19,7 @@ from edge_cl.model.model import Model
 
 PIECE_S = 4.0
 MOST_PIECES = 900  # an hour of given audio; the rest is not read
-MADE_UP_SOUNDS = 2500
+MADE_UP_SOUNDS = 3500
 HELD_OUT_EVERY = 10
 LEAST_RECOGNISED = 0.6
 
@@ -55,7 +55,8 @@ class Migration:
         if not self.transfer or not tallies:
             return tallies
         totals, counts = np.stack([tally.total for tally in tallies]), np.array([tally.count for tally in tallies])
-        squares = counts + (np.square(totals).sum(1) - counts) * self.transfer.explained(unit(totals))
+        kept = self.transfer.explained(unit(totals)) ** 2  # once is too hopeful: real sounds lie far from made-up ones
+        squares = counts + (np.square(totals).sum(1) - counts) * kept
         moved = self.transfer(unit(totals)) * np.sqrt(squares)[:, None].astype(np.float32)
         return [replace(tally, total=total) for tally, total in zip(tallies, moved, strict=True)]
 

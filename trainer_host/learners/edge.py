@@ -22,7 +22,7 @@ from trainer_host.learners.stages import FirstTask, LaterTask
 from trainer_host.metrics import class_recalls
 from trainer_host.models.frontend import Frontend, relative_levels
 from trainer_host.models.network import Network
-from trainer_host.replay.memory import UNKNOWN, Critic, Examples, Memory
+from trainer_host.replay.memory import Critic, Examples, Memory
 from trainer_host.teacher import Teacher
 from trainer_host.teacher_features import TeacherFeatures
 
@@ -34,7 +34,7 @@ CRITIC_PEAK = 1e-3  # the power of the loudest band of what the critic hears
 class EdgeLearner:
     def __init__(self, task: Task, earlier: dict[str, Any] | None, fit: Fitter) -> None:
         self._task, self._earlier, self._fit, self._recipe = task, earlier, fit, fit.run.recipe
-        self._network = Network(self._recipe)
+        self._network = Network(self._recipe).to(fit.device)
         self._frontend, self._vocoder = Frontend(self._recipe.mel), Vocoder(self._recipe.mel)
 
     def learn(self, memory: Memory) -> History:
@@ -72,7 +72,7 @@ class EdgeLearner:
         rng, labels = np.random.default_rng(self._recipe.seed), self._task.training.labels
         spectrograms, numbers = memory.sample(REPLAYS_PER_LABEL * num_known)
         return [
-            Replayed.of(self._vocoder(one.numpy(), rng), "" if memory.generative or n == UNKNOWN else labels[n])
+            Replayed.of(self._vocoder(one.numpy(), rng), "" if memory.generative else labels[n])
             for one, n in zip(spectrograms, numbers.tolist(), strict=True)
         ]
 

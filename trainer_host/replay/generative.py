@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from trainer_host.fitting import Fitter, Losses
 from trainer_host.optimiser import Optimiser
 from trainer_host.replay.autoencoder import Decoder, Encoder
-from trainer_host.replay.memory import UNKNOWN, Critic, Examples, Memory
+from trainer_host.replay.memory import Critic, Examples, Memory
 
 DECODER = "decoder."
 CRITIC_EVERY = 4  # it hears one example in this many, as it costs several times as much as the autoencoder
@@ -107,7 +107,7 @@ class Vae(Memory):
         return Examples(torch.cat([decoder(part).sigmoid() for part in latents.split(256)]), labels)
 
     def _draw(self, count: int) -> tuple[Tensor, Tensor]:
-        return torch.randn(count, self.recipe.generator_latent), torch.full((count,), UNKNOWN)
+        return torch.randn(count, self.recipe.generator_latent), torch.full((count,), -1)
 
     def _prior(self, stage: Autoencoding, labels: Tensor, changed: list[int]) -> dict[str, Tensor]:
         return {}

@@ -11,14 +11,13 @@ from torch import Tensor
 from trainer_host.fitting import Fitter
 from trainer_host.recipe import Recipe
 
-UNKNOWN = -1
 # From reconstructions of spectrograms and the numbers of their originals to a loss: how different a model finds them.
 Critic = Callable[[Tensor, Tensor], Tensor]
 
 
 class Examples(NamedTuple):
     spectrograms: Tensor  # [count, steps, bands], from 0 to 1
-    labels: Tensor  # each one's number among the model's labels, or UNKNOWN
+    labels: Tensor  # each one's number among the model's labels; -1 for a VAE's samples
 
     def take(self, chosen: Tensor | slice) -> Examples:
         return Examples(self.spectrograms[chosen], self.labels[chosen])
