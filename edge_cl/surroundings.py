@@ -10,7 +10,7 @@ from edge_cl.learning.summaries import SILENT_DB
 
 MUSIC = "music"
 NEWEST_HOPS, EARLIER_HOPS = 3, 8
-CLEAR_RISE_DB, DOUBT_PER_DB = 6.0, 0.2
+CLEAR_RISE_DB, PLAIN_DOUBT = 6.0, 1.2
 FAINT_MUSIC, DOUBT_PER_MUSIC = 0.1, 6.0
 FLOOR_S, STANDING_OUT_DB = 60.0, 10.0
 BEGINNING_DB = 3.0
@@ -43,9 +43,9 @@ class Surroundings:
         """How much more evidence, in logits, an event needs to start. `music` is the window's similarity to music.
 
         Most false alarms are a passing moment of something that was already going on, and music above all imitates
-        horns, sirens and alarms. A real event usually makes the room louder.
+        horns, sirens and alarms. What makes the room clearly louder is not doubted.
         """
         self._music.append(music)
         rise = max(self._newest_db) - max(self._earlier_db)
         musical = sum(list(self._music)[:EARLIER_HOPS]) / EARLIER_HOPS - FAINT_MUSIC
-        return DOUBT_PER_DB * min(max(CLEAR_RISE_DB - rise, 0), CLEAR_RISE_DB) + DOUBT_PER_MUSIC * max(musical, 0)
+        return min(max(1 - rise / CLEAR_RISE_DB, 0), 1) * (PLAIN_DOUBT + DOUBT_PER_MUSIC * max(musical, 0))

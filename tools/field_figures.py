@@ -131,7 +131,7 @@ def knocks(corpus: Path, model: Path) -> None:
     """Knocks reported in three places, by what else is sounding and how far under the knock."""
     field, recognizer = Field(corpus), fresh(model)
     knocking, places = [audio for _, audio in field.sounds("esc50", [KNOCK])], field.places()
-    for name, under_db in (("speech", 100), ("speech", 0), ("speech", 10), ("music", 0), ("music", 10)):
+    for name, under_db in (("speech", np.inf), *itertools.product(("speech", "music"), (10, 0))):
         others, found = field.sounds(name), []
         for number, (place, knock) in enumerate(itertools.product(places, knocking)):
             other = np.resize(np.roll(others[number % len(others)][1], -number * RATE), 10 * RATE)

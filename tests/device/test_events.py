@@ -42,7 +42,7 @@ def test_doubt_delays_a_start_but_does_not_end_an_event():
     assert [[event.type for event in events] for events in said] == [[], ["start"], []]
 
 
-def test_what_is_no_louder_than_before_or_comes_in_music_is_doubted():
+def test_what_is_no_louder_than_before_is_doubted_and_more_so_in_music():
     def doubt(earlier_power, music):
         surroundings = Surroundings(0.48)
         for _ in range(20):
@@ -51,9 +51,8 @@ def test_what_is_no_louder_than_before_or_comes_in_music_is_doubted():
         surroundings.context(1e-2)
         return surroundings.doubt(0)
 
-    assert doubt(1e-4, 0) == 0
-    assert doubt(1e-2, 0) > 1
-    assert doubt(1e-4, 0.5) > 1
+    assert doubt(1e-4, 0) == doubt(1e-4, 0.5) == 0
+    assert 1 < doubt(1e-2, 0) < doubt(1e-2, 0.5)
 
 
 def test_sensitivity_overall_and_per_label():
