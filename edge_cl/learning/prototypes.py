@@ -42,12 +42,15 @@ class Prototypes:
         own = (t for t in tallies if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
         self.taught = [self._few(tally) for tally in merged(replace(tally, domain=ANYWHERE) for tally in own)]
         self.ignored, self.onsets = ([self._few(t) for t in tallies if t.kind == kind] for kind in IGNORED)
-        self.noises = [Prototype(t.label, t.domain, unit(t.total)) for t in tallies if t.label == BACKGROUND]
         self.labels = [*bundle.labels, *(prototype.label for prototype in self.taught)]
         self._by_domain: dict[str, dict[str, dict[str, Tally]]] = defaultdict(lambda: defaultdict(dict))
         for tally in tallies:
             if tally.label != BACKGROUND:
                 self._by_domain[tally.domain][tally.kind][tally.label] = tally
+        # A place's examples hold its noise too, and must not outbid it.
+        gains = {domain: PLACE_EXAMPLE_GAIN for domain, kinds in self._by_domain.items() if kinds["heard"]}
+        noises = (tally for tally in tallies if tally.label == BACKGROUND)
+        self.noises = [Prototype(BACKGROUND, t.domain, unit(t.total), gains.get(t.domain, 1.0)) for t in noises]
 
     def everywhere(self) -> Iterator[Prototype]:
         """The sounds' prototypes that are scored wherever the device is."""

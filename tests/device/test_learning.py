@@ -13,7 +13,6 @@ from edge_cl.learning.knowledge import Tally
 from edge_cl.learning.prototypes import Prototypes
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.generator import Generator
-from edge_cl.model.model import Model
 from edge_cl.store import Store
 
 from sounds import RATE, bell, noise, replayed, scene, starts, takes
@@ -177,12 +176,14 @@ def test_a_place_shifts_every_class_and_every_taught_sound(state, taught_first):
     steps = [lambda: recognizer.teach("bell", bell()), lambda: recognizer.enroll_domain("plant", hiss)]
     for step in steps if taught_first else reversed(steps):
         step()
-    model, tallies = Model(load_bundle(EMBEDDED), "litert"), Store(state).read().tallies
-    ((_, shifted, _),) = Prototypes(model.bundle, tallies).places()
-    assert [prototype.label for prototype in shifted] == [*model.bundle.labels, "bell"]
-    taught = Prototypes(model.bundle, tallies).taught[0]
-    there = model.embed(hiss.astype("f4"))
-    assert shifted[-1].vector @ there > taught.vector @ there + 0.02
+    bundle, tallies = load_bundle(EMBEDDED), Store(state).read().tallies
+    prototypes = Prototypes(bundle, tallies)
+    ((_, shifted, _),) = prototypes.places()
+    assert [prototype.label for prototype in shifted] == [*bundle.labels, "bell"]
+    dry, wet = (unit(np.stack([tally.total for tally in tallies if tally.kind == kind])) for kind in ("dry", "wet"))
+    before = np.vstack([unit(bundle.prototypes.sum(0)), prototypes.taught[0].vector])
+    moves = np.stack([prototype.vector for prototype in shifted]) - before
+    assert (unit(moves) @ unit((wet - dry).mean(0)) > 0.3).all()
 
 
 def test_only_the_likeliest_places_set_is_scored_and_it_is_the_right_one():
