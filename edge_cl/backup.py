@@ -37,7 +37,10 @@ def back_up(store: Store, file: Path, overwrite: bool) -> None:
         archive.writestr("backup.json", json.dumps(index, indent=1))
         archive.writestr("totals.f32", b"".join(tally.total.astype("<f4").tobytes() for tally in tallies))
         archive.writestr("model.bundle", bundle.packed())
-    write_whole(file, packed.getvalue(), private=True)
+    try:
+        write_whole(file, packed.getvalue(), private=True)
+    except OSError as error:
+        raise EdgeError(f"cannot write the backup {file}: {error.strerror}") from error
 
 
 def restore(store: Store, file: Path) -> None:

@@ -36,6 +36,7 @@ METHODS = {
     "None": ["replay=none"],
     **{f"Rehearsal {p}%": ["replay=rehearsal", f"rehearsal_share={p / 100}"] for p in (5, 10, 20, 100)},
     "VAE": ["replay=vae"],
+    "Plain AE+GMM": ["replay=ae_gmm", "replay_grain=0", "label_spread=0", "latent_noise=0"],
     "AE+GMM": ["replay=ae_gmm"],
 }
 BY_FOLD = [[f"task_order={order}", f"seed={order}"] for order in range(5)]
@@ -66,7 +67,7 @@ def draw_curves(by_fold: dict[str, Floats], at_random: dict[str, list[float]], f
         style = "--" if "Rehearsal" in method else "-"
         left.errorbar(tasks + 0.03 * (number - 3), curves.mean(0), curves.std(0), ls=style, marker=".", capsize=2)
         right.plot(tasks, at_random[method], style, marker=".", label=method)
-    left.set(title="Split by ESC fold: mean and deviation of five orders", ylabel="Snippets right, % (classes so far)")
+    left.set(title="Split by ESC fold: five orders", ylabel="Snippets right, % (classes so far)")
     right.set(title="Snippets split at random: one order")
     for axes in (left, right):
         axes.set(xlabel="Task", xticks=tasks, ylim=(0, 100))

@@ -8,6 +8,7 @@ from edge_cl.arrays import Floats
 from edge_cl.audio.synthesis import loudest_rms, rms, room_response, room_tone
 
 ROOMS, TONES, TONE_S = 6, 6, 4
+FFT_STEP = 8192  # few sizes, and all of them quick
 SNR_DB = (8.0, 24.0)
 
 
@@ -21,7 +22,7 @@ class Places:
         self._spectra: dict[tuple[int, int], Floats] = {}
 
     def __call__(self, sound: Floats) -> Floats:
-        rng, size = self._rng, 1 << (len(sound) + self._rate).bit_length()
+        rng, size = self._rng, -(-(len(sound) + self._rate) // FFT_STEP) * FFT_STEP
         key = int(rng.integers(ROOMS)), size
         if key not in self._spectra:
             self._spectra[key] = np.fft.rfft(self._rooms[key[0]], size).astype(np.complex64)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from edge_cl.arrays import Floats
@@ -17,19 +19,24 @@ class Vocoder:
 
     def __init__(self, mel: MelSettings) -> None:
         self._mel, self._taper, self._filters = mel, mel.taper(), mel.filters()
-        self._spread = (self._filters / np.maximum(self._filters.sum(1, keepdims=True), 1e-9)).T
+        self._spread = (self._filters / np.maximum(self._filters.sum(1, keepdims=True), 1e-9)).T.copy()
+        self._in_range = self._spread.any(0).astype(np.float32)
 
     def __call__(self, spectrogram: Floats, rng: np.random.Generator) -> Floats:
         """[steps, bands] -> [steps * step_samples]"""
-        wanted = 10 ** (RANGE_DECADES * (spectrogram.astype(np.float32) - 1)) - np.float32(0.99 * 10**-RANGE_DECADES)
+        wanted = np.exp(np.float32(RANGE_DECADES * math.log(10)) * (spectrogram.astype(np.float32) - 1))
+        wanted -= 0.99 * 10**-RANGE_DECADES
         audio = rng.standard_normal(len(wanted) * self._mel.step_samples, np.float32)
         for _ in range(PASSES):
             padded = np.concatenate([np.zeros(self._mel.overlap_samples, np.float32), audio])
             frames = np.lib.stride_tricks.sliding_window_view(padded, len(self._taper))[:: self._mel.step_samples]
             spectrum = np.fft.rfft(frames * self._taper, norm="ortho").astype(np.complex64, copy=False)
-            power = np.square(np.abs(spectrum)) @ self._filters
+            power = (np.square(spectrum.real) + np.square(spectrum.imag)) @ self._filters
             gain = np.exp(np.log(wanted / (power + 1e-6 * power.mean(1, keepdims=True) + 1e-30)) / 2 @ self._spread)
-            frames = np.fft.irfft(spectrum * gain * self._spread.any(0), len(self._taper), norm="ortho") * self._taper
+            gain *= self._in_range
+            spectrum *= gain
+            frames = np.fft.irfft(spectrum, len(self._taper), norm="ortho")
+            frames *= self._taper
             audio = overlap_add(frames[:, :, None], self._mel.step_samples)[self._mel.overlap_samples :, 0]
             audio *= PEAK / (np.abs(audio).max() + 1e-30)
         return audio

@@ -34,7 +34,11 @@ class Model:
         return summarise_clip(windows, self.bundle.window_hops, self.bundle.backgrounds)
 
     def embed(self, clip: Floats) -> Floats:
-        return self.summary(self.windows([clip], "a clip")).embedding
+        return self.summary(self._clip_encoder.windows([clip])).embedding
+
+    @cached_property
+    def _clip_encoder(self) -> Encoder:
+        return self.encoder()
 
     @cached_property
     def _graph(self) -> Graph:
