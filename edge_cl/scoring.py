@@ -12,6 +12,7 @@ from edge_cl.surroundings import Context
 NO_CONTEXT = Context()
 # A taught sound resembles its rival by nature, so part of what it explains away casts no doubt; but a tie stays one.
 KINSHIP, KINSHIP_PER_MARGIN = 0.5, 4.0
+LEAST_SIMILARITY = 0.1  # less is no sound at all, whatever a calibration from few clips makes of it
 IGNORED_REACH, HOLDING_BACK = 0.06, 0.12
 CLOSE_MATCH = 0.6  # a taught sound this near is not explained away by the factory class that it belongs to
 
@@ -33,7 +34,7 @@ class WindowCandidates(NamedTuple):
         return {
             bank.labels[candidate.number]: probability(weights, candidate.evidence)
             for candidate, weights in pairs
-            if candidate.number < bank.background
+            if candidate.number < bank.background and candidate.evidence[0] >= LEAST_SIMILARITY
         }
 
 

@@ -193,7 +193,7 @@ def scale(corpus: Path, model: Path) -> None:
         full.enroll_domain(place.name, place.quiet, force=True)
     print(f"Clean accuracy, fresh and with places: {accuracy(fresh(model), clean):.1f}, {accuracy(full, clean):.1f}")
     for number, path in enumerate(field.paths("pool", "train")[::11][:200]):
-        full.teach(f"sound {number}", path)
+        full.teach(f"sound {number}", [path])
     enrolling = ("enroll-domain", "last", "--from", saved("quiet.wav", places[0].quiet), "--force", "--state", state)
     print("Enrolling: {:.2f} CPU s, {:.0f} MB".format(*usage(*enrolling)))
     print(f"{len(Store(state).read().tallies)} tallies in {(state / 'state.sqlite').stat().st_size / 1e6:.1f} MB")

@@ -7,6 +7,7 @@ JUDGE is the bundle of a separately trained model. CORPUS is the model card's ta
 
 from __future__ import annotations
 
+import math
 import tempfile
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def nearest_distances(queries: Tensor, clips: list[Tensor]) -> Tensor:
         padded = torch.nn.functional.pad(power, (0, 0, steps // 3, steps - steps // 3))
         stretches = relative_levels(padded.unfold(0, steps, SHIFT_STEPS).mT)
         best = torch.minimum(best, torch.cdist(queries.flatten(1), stretches.flatten(1)).amin(1))
-    return 10 * RANGE_DECADES * best / queries[0].numel() ** 0.5
+    return 10 * RANGE_DECADES * best / math.sqrt(queries[0].numel())
 
 
 def spread(values: Tensor) -> str:
