@@ -22,7 +22,7 @@ class Setup(NamedTuple):
 
 
 class Listener:
-    def __init__(self, setup: Setup, news: Callable[[], Setup | None] = lambda: None) -> None:
+    def __init__(self, setup: Setup, news: Callable[[], Setup | None]) -> None:
         """`news` is asked before each block, and gives a setup only when that has changed."""
         self._news, self._model, self._encoder = news, setup.model, setup.model.encoder()
         self._surroundings, self._tracker = Surroundings(setup.model.hop_s), EventTracker({})

@@ -24,6 +24,7 @@ from trainer_host.bank.factory import SHRINKAGE, Factory, build_factory
 from trainer_host.bank.recordings import Player
 from trainer_host.data.corpus import load_corpora
 from trainer_host.data.readers import read_manifest
+from trainer_host.export.assemble import trained
 from trainer_host.metrics import mean_recall
 from trainer_host.models.network import Network
 from trainer_host.models.streaming import Memory
@@ -39,26 +40,21 @@ class NoReadout(nn.Module):
         return features, features
 
 
-def trained_network(run: Run) -> Network:
-    network = Network(run.recipe)
-    network.load_state_dict((run.learned().model or {})["network"])
-    return network
-
-
 def variants(run: Run) -> Iterator[tuple[str, Network, Factory]]:
     """Each but the first has its whitening and prototypes fitted again."""
     training, _ = load_corpora(run.clips, run.recipe, run.cache, silent)
+    model = run.learned().model or {}
 
     def refitted(network: Network, shrinkage: float = SHRINKAGE) -> tuple[Network, Factory]:
         return network, build_factory(Player(network, training, run.recipe), run.recipe, silent, shrinkage)
 
-    yield "float", trained_network(run), Factory.from_state((run.learned().model or {})["factory"])
-    yield "float, no whitening", *refitted(trained_network(run), shrinkage=1e6)
-    network = trained_network(run)
+    yield "float", *trained(model, run.recipe)
+    yield "float, no whitening", *refitted(trained(model, run.recipe)[0], shrinkage=1e6)
+    network = trained(model, run.recipe)[0]
     for parameter in network.readout.controller[-1].parameters():
         nn.init.zeros_(parameter)
     yield "float, no fast updates", *refitted(network)
-    network = trained_network(run)
+    network = trained(model, run.recipe)[0]
     network.add_module("readout", NoReadout())
     nn.init.zeros_(network.pool.gate.weight)
     yield "float, no readout", *refitted(network)

@@ -41,9 +41,9 @@ def train(
     earlier: Path | None = None,
 ) -> None:
     """Train into `folder`, resuming if it was interrupted. With `earlier`, go on from that run without its data."""
-    start = _inheritance(earlier, recipe, folder) if earlier else Learned()
+    start, fingerprint = _inheritance(earlier, recipe, folder) if earlier else (Learned(), "")
     clips = usable_clips(manifest, recipe, start.labels)
-    run = Run(folder, recipe, clips, cache or folder / "cache", Run.open(earlier).fingerprint() if earlier else "")
+    run = Run(folder, recipe, clips, cache or folder / "cache", fingerprint)
     run.begin()
     tasks = split_into_tasks(*load_corpora(clips, recipe, run.cache, track, start.labels), start.labels, recipe)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -86,7 +86,7 @@ def _learn(task: Task, before: Learned, fit: Fitter) -> Learned:
     )
 
 
-def _inheritance(earlier: Path, recipe: Recipe, folder: Path) -> Learned:
+def _inheritance(earlier: Path, recipe: Recipe, folder: Path) -> tuple[Learned, str]:
     if earlier.resolve() == folder.resolve():
         raise EdgeError("--out must differ from --from; the earlier run is left as it is")
     run = Run.open(earlier)
@@ -94,4 +94,4 @@ def _inheritance(earlier: Path, recipe: Recipe, folder: Path) -> Learned:
     for key in (*INHERITED, *(["replay"] if recipe.replay != "none" else [])):
         if theirs[key] != ours[key]:
             raise EdgeError(f"{earlier} was trained with {key} = {theirs[key]!r}; give its recipe, or --set that too")
-    return run.learned()
+    return run.learned(), run.fingerprint()

@@ -14,6 +14,10 @@ ON_S = (0.05, 1.2)
 OFF_S = (0.04, 1.0)
 
 
+def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
 def rms(audio: Floats) -> float:
     return float(np.sqrt(np.dot(audio, audio) / max(len(audio), 1)))
 
@@ -53,7 +57,7 @@ def room_tone(num_samples: int, sample_rate: int, rng: np.random.Generator) -> F
 def room_response(sample_rate: int, rng: np.random.Generator) -> Floats:
     """An impulse response: the direct sound, then a tail whose treble dies first."""
     time = np.arange(sample_rate) / sample_rate
-    decay_s = np.exp(rng.uniform(np.log(0.15), np.log(1.2)))
+    decay_s = log_uniform(0.15, 1.2, rng)
     bass, treble = (recoloured(rng.standard_normal(sample_rate), rng, tilt, 2) for tilt in (-4, 0))
     tail = bass * 1000 ** (-time / decay_s) + treble * 1000 ** (-time / (decay_s * rng.uniform(0.4, 1)))
     tail[: int(rng.uniform(0.001, 0.01) * sample_rate)] = 0
@@ -84,17 +88,14 @@ class Beeper:
 
 
 def random_beeper(rng: np.random.Generator) -> Beeper:
-    def between(limits: tuple[float, float]) -> float:
-        return float(np.exp(rng.uniform(*np.log(limits))))
-
-    hz, on_s, struck = between(PITCH_HZ), between(ON_S), rng.random() < 0.35
+    hz, on_s, struck = log_uniform(*PITCH_HZ, rng), log_uniform(*ON_S, rng), rng.random() < 0.35
     tune = [hz * 2 ** (int(rng.integers(-7, 8)) / 12) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))]
     ratios = rng.uniform(1.5, 6, 3) if struck else np.arange(2, 8, rng.integers(1, 3)) + rng.integers(2)
-    brightness = between((0.02, 1))
+    brightness = log_uniform(0.02, 1, rng)
     return Beeper(
         notes_hz=(hz, *tune),
         on_s=on_s,
-        off_s=0.0 if (struck or tune) and rng.random() < 0.6 else between(OFF_S),
+        off_s=0.0 if (struck or tune) and rng.random() < 0.6 else log_uniform(*OFF_S, rng),
         decay_per_s=rng.uniform(1, 5) / on_s if struck else 0.0,
         overtones=tuple((float(ratio), float(brightness * rng.random() * 2 / ratio)) for ratio in ratios),
     )

@@ -15,6 +15,7 @@ from edge_cl.errors import EdgeError
 from edge_cl.learning.examples import recording_windows
 from edge_cl.learning.knowledge import BACKGROUND, Tally
 from edge_cl.learning.replay import Replay
+from edge_cl.learning.summaries import with_window_power
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
 
@@ -65,8 +66,7 @@ def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) 
 
 def _quiet_windows(windows: list[Window], window_hops: int) -> list[Window]:
     """Whole windows near the quietest, and louder ones of the same kind. None holds a passing sound."""
-    powers = np.convolve([window.power for window in windows], np.ones(window_hops))[: len(windows)]
-    heard = [(window, power) for window, power in zip(windows, powers, strict=True) if window.power > 0][window_hops:]
+    heard = [pair for pair in with_window_power(windows, window_hops) if pair[0].power > 0][window_hops:]
     if not heard:
         return []
     floor = np.percentile([power for _, power in heard], QUIET_PERCENTILE)

@@ -23,7 +23,7 @@ class ClipSummary(NamedTuple):
 def summarise_clip(windows: Iterable[Window], window_hops: int, backgrounds: Floats) -> ClipSummary:
     """A mean in which loud, whole windows unlike any background count most, so quiet around a sound changes little."""
     total, loudest = np.zeros(backgrounds.shape[1]), 0.0
-    for hops, (embedding, power) in enumerate(_with_window_power(windows, window_hops), 1):
+    for hops, ((embedding, _, _), power) in enumerate(with_window_power(windows, window_hops), 1):
         filled = min(hops / window_hops, 1)
         unlike_background = 1.001 - max(float(backgrounds.dot(embedding).max()), 0)
         total += (power + 1e-16) ** LOUDNESS_EXPONENT * unlike_background * filled * embedding
@@ -31,8 +31,9 @@ def summarise_clip(windows: Iterable[Window], window_hops: int, backgrounds: Flo
     return ClipSummary(unit(total * 1e12).astype(np.float32), decibels(loudest) < SILENT_DB)
 
 
-def _with_window_power(windows: Iterable[Window], window_hops: int) -> Iterator[tuple[Floats, float]]:
+def with_window_power(windows: Iterable[Window], window_hops: int) -> Iterator[tuple[Window, float]]:
+    """Each with the mean power of all its hops."""
     powers: deque[float] = deque(maxlen=window_hops)
     for window in windows:
         powers.append(window.power)
-        yield window.embedding, sum(powers) / window_hops
+        yield window, sum(powers) / window_hops

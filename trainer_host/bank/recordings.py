@@ -10,7 +10,7 @@ from scipy import fft
 from torch import Tensor
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import loudest_rms
+from edge_cl.audio.synthesis import log_uniform, loudest_rms
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.scenes import Scenes
@@ -48,7 +48,7 @@ class Player:
     def glimpse(self, recording: Recording) -> Floats:
         """A second or less from a loud moment, dying away: one bark of many. Silence fills its last hop."""
         rate = self._recipe.sample_rate
-        count = int(rate * np.exp(self.rng.uniform(*np.log(GLIMPSE_S))))
+        count = int(rate * log_uniform(*GLIMPSE_S, self.rng))
         audio = recording.read(max(0, self.loud_moment(recording) - count // 4), count)
         ramp = np.linspace(0, 1, count, dtype=np.float32)
         audio *= np.minimum(1, np.minimum(40 * ramp, 3 * (1 - ramp))) / np.float32(10 * loudest_rms(audio, rate))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,8 +34,7 @@ def export_bundle(run: Run, with_generator: bool = True) -> Bundle:
     recipe, learned = run.recipe, run.learned()
     if recipe.model != "edge" or not learned.model:
         raise EdgeError(f"{run.folder} holds a {recipe.model} model, which cannot stream; only edge models export")
-    network, factory = Network(recipe).eval(), Factory.from_state(learned.model["factory"])
-    network.load_state_dict(learned.model["network"])
+    network, factory = trained(learned.model, recipe)
     generator = packed_generator(learned, recipe, with_generator)
     step = Step(network, factory.layer(), (recipe.hop_steps, recipe.bands))
     size = size_of(step, step.example, recipe)
@@ -51,6 +51,12 @@ def export_bundle(run: Run, with_generator: bool = True) -> Bundle:
     for runtime, cosine in check_parity(bundle, audio, reference).items():
         log.info("On %s, the mean cosine to PyTorch's embeddings is %.4f.", runtime, cosine)
     return bundle.identified()
+
+
+def trained(model: dict[str, Any], recipe: Recipe) -> tuple[Network, Factory]:
+    network = Network(recipe).eval()
+    network.load_state_dict(model["network"])
+    return network, Factory.from_state(model["factory"])
 
 
 def _parity_audio(learned: Learned, recipe: Recipe) -> Floats:

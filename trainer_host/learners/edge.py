@@ -54,10 +54,10 @@ class EdgeLearner:
     def _continue(self, earlier: dict[str, Any], memory: Memory) -> History:
         recipe, corpus, fit = self._recipe, self._task.training, self._fit
         self._network.load_state_dict(earlier["network"])
-        previous, factory = copy.deepcopy(self._network), Factory.from_state(earlier["factory"])
-        replayed = self._replayed(memory, factory.prototypes.shape[1]) if memory.kept else []
-        history = []
+        factory, history = Factory.from_state(earlier["factory"]), []
         if not recipe.frozen_backbone:
+            previous = copy.deepcopy(self._network)
+            replayed = self._replayed(memory, factory.prototypes.shape[1]) if memory.kept else []
             start = extend_factory(factory, Player(previous, corpus, recipe), recipe, fit.track)
             scenes = Scenes(replace(corpus, unlabelled=replayed), recipe, None, recipe.replay_share)
             guide = previous if memory.generative else None
