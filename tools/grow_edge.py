@@ -11,6 +11,7 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import click
@@ -20,8 +21,7 @@ from trainer_host.data.manifest import Manifest
 from trainer_host.data.readers import read_manifest
 from trainer_host.evaluate import evaluate
 from trainer_host.export.assemble import export_bundle
-from trainer_host.metrics import task_scores
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 from trainer_host.run import Run
 from trainer_host.train import train
 
@@ -58,7 +58,8 @@ def main(corpus: Path, work: Path) -> None:
     def report(bundle: Path) -> None:
         with TemporaryDirectory() as state:
             recalls = evaluate(Recognizer(state, bundle), tests)["parts"]["esc50"]["recall"]
-        scores = task_scores(recalls, [[label for label in classes if label not in new], new, classes])
+        groups = [label for label in classes if label not in new], new, classes
+        scores = [fmean(own) if (own := [recalls[x] for x in group if x in recalls]) else None for group in groups]
         print(f"| {bundle.stem} | " + " | ".join("" if s is None else f"{s:.1f}" for s in scores) + " |", flush=True)
 
     print("| Model | Old 40 | New 10 | All |\n|---|---|---|---|")

@@ -42,7 +42,7 @@ class NoReadout(nn.Module):
 
 def variants(run: Run) -> Iterator[tuple[str, Network, Factory]]:
     """Each but the first has its whitening and prototypes fitted again."""
-    training, _ = load_corpora(run.clips, run.recipe, run.cache, silent)
+    training = load_corpora(run.clips, run.recipe, run.cache, silent).training
     model = run.learned().model or {}
 
     def refitted(network: Network, shrinkage: float = SHRINKAGE) -> tuple[Network, Factory]:
@@ -109,7 +109,7 @@ def main(run_folder: Path, bundle: Path, data: Path) -> None:
         recognizer = Recognizer(state, bundle)
         for name, change in conditions(run.recipe.sample_rate).items():
             report(name, [recognizer.classify(change(clip)).label for clip in clips])
-    _, validation = load_corpora(run.clips, run.recipe, run.cache, silent)
+    validation = load_corpora(run.clips, run.recipe, run.cache, silent).validation
     for name, network, factory in variants(run):
         clean, in_rooms = float_answers(Player(network, validation, run.recipe), factory, run.recipe, clips)
         report(name, clean)

@@ -23,7 +23,7 @@ from trainer_host.data.manifest import Manifest
 from trainer_host.data.readers import read_manifest
 from trainer_host.data.snippets import Grain, snippets
 from trainer_host.progress import silent
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 from trainer_host.replay.methods import MEMORIES
 from trainer_host.run import Run
 from trainer_host.train import train
@@ -31,6 +31,7 @@ from trainer_host.train import train
 # The paper's 300 and 1,700 epochs of Adam would take days on a CPU.
 SHORT_SCHEDULE = (
     "optimiser=muon", "epochs=20", "learning_rate=0.005", "generator_epoch_ratio=1", "generator_learning_rate=0.005",
+    "generator_optimiser=muon",
 )  # fmt: skip
 METHODS = {
     "None": ["replay=none"],
@@ -100,7 +101,7 @@ def main(data: Path, work: Path, pictures: Path, overrides: tuple[str, ...]) -> 
         runs = [metrics_of(manifest, work, method, split, overrides) for split in BY_FOLD]
         by_fold[method] = curves = np.array([curve(run) for run in runs])
         at_random[method] = curve(metrics_of(manifest, work, method, AT_RANDOM, overrides))
-        kept = 100 * runs[0]["tasks"][-1]["memory_size"] / sum(task["data_size"] for task in runs[0]["tasks"])
+        kept = 100 * runs[0]["tasks"][-1]["memory_size"] / max(1, sum(task["data_size"] for task in runs[0]["tasks"]))
         last = f"{curves[:, -1].mean():.1f} ± {curves[:, -1].std():.1f}"
         print(f"| {method} | {kept:.2f} | {last} | {curves.mean():.1f} | {at_random[method][-1]:.1f} |", flush=True)
     pictures.mkdir(parents=True, exist_ok=True)

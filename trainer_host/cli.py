@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
@@ -10,11 +11,12 @@ from pathlib import Path
 import click
 
 from edge_cl.cli import options
+from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.runtime import Recognizer
 from trainer_host.data.readers import read_manifest
-from trainer_host.progress import T
+from trainer_host.progress import T, silent
 
 TRAINING = ("torch", "scipy", "sklearn")
 EXPORTING = (*TRAINING, "onnx", "onnxscript", "onnxruntime", "litert_torch", "ai_edge_quantizer")
@@ -24,7 +26,7 @@ data = click.option(
     type=options.PATH,
     multiple=True,
     required=True,
-    help="A table of clips, a folder with clips.csv or a subfolder per label, or ESC-50. Repeatable.",
+    help="A table of clips, a folder with clips.csv or a subfolder per label, ESC-50 or DCASE. Repeatable.",
 )
 
 
@@ -32,10 +34,10 @@ data = click.option(
 @click.argument("recipe")
 @data
 @click.option("--out", type=options.PATH, required=True, metavar="RUN", help="The run's folder.")
-@click.option("--from", "earlier", type=options.PATH, metavar="RUN", help="Go on from this run, without its data.")
+@click.option("--from", "earlier", type=options.PATH, metavar="RUN", help="Go on from this run or DCASE checkpoint.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a recipe's value. Repeatable.")
 @click.option("--cache", type=options.PATH, metavar="DIR", help="For decoded audio. Default: RUN/cache.")
-@click.option("--workers", type=click.IntRange(0), default=1, show_default=True, help="Processes that make scenes.")
+@click.option("--workers", type=click.IntRange(0), default=0, help="Processes that read LeJEPa's clips ahead.")
 def train(
     recipe: str,
     data: tuple[Path, ...],
@@ -45,17 +47,41 @@ def train(
     cache: Path | None,
     workers: int,
 ) -> None:
-    """Train a model. RECIPE is `edge`, `replay-esc10` or a TOML file. Repeating the command resumes the run."""
-    _require(TRAINING)
-    from trainer_host import train as training
-    from trainer_host.recipe import load_recipe
+    """Train a model. Repeating the command resumes the run.
 
+    RECIPE is a TOML file, or edge, edge-long, lejepa, lejepa-small, lejepa-dcase or replay-esc10.
+    """
+    _require((*TRAINING, "matplotlib"))
+    from trainer_host import train as training
+    from trainer_host.recipe_files import load_recipe
+
+    leads = os.environ.get("RANK", "0") == "0"  # under torchrun, the others keep quiet
+    logging.getLogger("trainer_host").setLevel(logging.INFO if leads else logging.ERROR)
     settings = load_recipe(recipe, overrides)
     _require(("safetensors", "huggingface_hub") if settings.teacher and not earlier else ())
     _limit_threads((os.cpu_count() or 1) - workers)
-    training.train(settings, read_manifest(data), out, cache, workers, _track, earlier)
-    exporting = f"Next: edge-cl export {out} --out model.bundle"
-    click.echo(f"Trained {out}. " + (exporting if settings.model == "edge" else f"See {out / 'metrics.json'}."))
+    training.train(settings, read_manifest(data), out, cache, workers, _track if leads else silent, earlier)
+    if leads:
+        from trainer_host.report import write_report
+
+        exporting = f" Next: edge-cl export {out} --out model.bundle" * (settings.model != "snippet")
+        click.echo(f"Trained {out}; see {write_report(out)}.{exporting}")
+
+
+@click.command()
+@click.argument("run", type=options.PATH)
+@click.argument("folder", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, metavar="FILE", help="The table to write.")
+def predict(run: Path, folder: Path, out: Path) -> None:
+    """Write a LeJEPa run's class for each clip in FOLDER, as a DCASE submission."""
+    _require(TRAINING)
+    from trainer_host.predict import submission
+    from trainer_host.run import Run
+
+    _refuse_folder(out)
+    table = submission(Run.open(run), folder, _track)
+    write_whole(out, table.encode())
+    click.echo(f"Wrote {out}: {len(table.splitlines())} clips.")
 
 
 @click.command()
@@ -68,8 +94,7 @@ def export(run: Path, out: Path, generator: bool) -> None:
     from trainer_host.export.assemble import export_bundle
     from trainer_host.run import Run
 
-    if out.is_dir():
-        raise EdgeError(f"{out} is a folder; give --out a file name")
+    _refuse_folder(out)
     _limit_threads(1)  # it runs one clip at a time
     bundle = export_bundle(Run.open(run), generator)
     bundle.save(out)
@@ -101,6 +126,11 @@ def evaluate(
         click.echo(f"{name}: {part['accuracy']:.1f}% mean class recall on {part['clips']} clips")
         for label, recall in part["recall"].items():
             click.echo(f"  {label:<24}{recall:5.1f}")
+
+
+def _refuse_folder(out: Path) -> None:
+    if out.is_dir():
+        raise EdgeError(f"{out} is a folder; give --out a file name")
 
 
 def _require(modules: Iterable[str]) -> None:

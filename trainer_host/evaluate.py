@@ -6,7 +6,7 @@ from typing import Any
 
 from edge_cl.errors import EdgeError
 from edge_cl.runtime import Recognizer
-from trainer_host.data.manifest import Manifest
+from trainer_host.data.manifest import Manifest, require_files
 from trainer_host.metrics import class_recalls, mean_recall
 from trainer_host.progress import Track, silent
 
@@ -19,6 +19,7 @@ def evaluate(recognizer: Recognizer, manifest: Manifest, track: Track = silent) 
     clips = [clip for clip in chosen if clip.label in known]
     if not clips:
         raise EdgeError("no clip has a label that the model knows; `edge-cl status` lists them")
+    require_files(clips)
     parts: dict[str, tuple[list[str], list[str]]] = {}
     for clip in track(clips, "Classifying"):
         truth, said = parts.setdefault("/".join(filter(None, (clip.set, clip.domain))) or "all", ([], []))

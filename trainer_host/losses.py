@@ -1,4 +1,4 @@
-"""The training objective: LeJEPa's eq. 12-14, and the targets that keep the embedding general."""
+"""The training objective: LeJEPa's eq. 12-15, and the targets that keep the embedding general."""
 
 from __future__ import annotations
 
@@ -31,10 +31,31 @@ def prediction_loss(encoding: Encoding, frames_ahead: int) -> Tensor:
     return F.mse_loss(encoding.predictions[:, :-frames_ahead], encoding.latents[:, frames_ahead:].detach())
 
 
+def participation_ratio(latents: Tensor) -> Tensor:
+    """(tr C)^2 / tr(C^2) of their covariance: how many dimensions they use."""
+    centred = latents.flatten(0, -2) - latents.flatten(0, -2).mean(0)
+    covariance = centred.T @ centred / len(centred)
+    return covariance.diagonal().sum().square() / covariance.square().sum().clamp(min=1e-12)
+
+
 def crag_loss(latents: Tensor) -> Tensor:
-    """Eq. 14, as 1 - PR/d with the participation ratio PR = (tr C)^2 / tr(C^2)."""
-    covariance = torch.cov(latents.flatten(0, -2).T)
-    return 1 - covariance.trace().square() / covariance.square().sum().clamp(min=1e-12) / len(covariance)
+    """Eq. 14"""
+    return 1 - participation_ratio(latents) / latents.shape[-1]
+
+
+def latent_losses(encoding: Encoding, recipe: Recipe, epochs_done: float) -> dict[str, Tensor]:
+    """Eq. 13 and 14, weighted, with CRAG's warm-up."""
+    warmed_up = min(1.0, epochs_done / recipe.crag_warmup_epochs) if recipe.crag_warmup_epochs else 1.0
+    return {
+        "prediction": recipe.prediction_weight * prediction_loss(encoding, recipe.predict_frames),
+        "crag": recipe.crag_weight * warmed_up * crag_loss(encoding.latents[:, :: recipe.predict_frames]),
+    }
+
+
+def distillation_loss(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+    """Eq. 15, from logits."""
+    softened = [(logits / temperature).log_softmax(1) for logits in (student, teacher)]
+    return F.kl_div(softened[0], softened[1], reduction="batchmean", log_target=True) * temperature**2
 
 
 def direction_loss(guess: Tensor, target: Tensor) -> Tensor:
@@ -60,12 +81,10 @@ class Objective(nn.Module):
         """Each term, already weighted."""
         recipe, pooled = self.recipe, encoding.pooled[:, -1]
         logits = self.logits(F.dropout(pooled, recipe.dropout, self.training))
-        warmed_up = min(1.0, epochs_done / recipe.crag_warmup_epochs) if recipe.crag_warmup_epochs else 1.0
         return {
             "cross_entropy": cross_entropy(logits, batch.presence),
             "presence": recipe.presence_weight * presence_loss(logits, batch.presence),
-            "prediction": recipe.prediction_weight * prediction_loss(encoding, recipe.predict_frames),
-            "crag": recipe.crag_weight * warmed_up * crag_loss(encoding.latents[:, :: recipe.predict_frames]),
+            **latent_losses(encoding, recipe, epochs_done),
             "teacher": recipe.teacher_weight * direction_loss(self.features(pooled), batch.features),
             "beepers": recipe.beeper_weight * direction_loss(self.codes(pooled), batch.codes),
         }

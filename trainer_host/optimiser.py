@@ -29,8 +29,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Optimiser:
-    def __init__(self, network: nn.Module, heads: nn.Module, recipe: Recipe, rate: float) -> None:
-        self._recipe, self._rate, self._muon = recipe, rate, recipe.optimiser == "muon"
+    def __init__(self, network: nn.Module, heads: nn.Module, recipe: Recipe, rate: float, kind: str = "") -> None:
+        self._recipe, self._rate, self._muon = recipe, rate, (kind or recipe.optimiser) == "muon"
         hidden = [p for p in network.parameters() if p.requires_grad]
         self._matrices = [p for p in hidden if self._muon and p.ndim > 1 and p.numel() >= SMALLEST_MATRIX]
         self._momenta = [torch.zeros_like(matrix) for matrix in self._matrices]
@@ -39,7 +39,7 @@ class Optimiser:
             {"params": [p for p in rest if p.ndim > 1], "weight_decay": recipe.weight_decay},
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adam = torch.optim.AdamW(groups, betas=(MOMENTUM, 0.98 if self._muon else 0.999))
+        self._adam = torch.optim.AdamW(groups, betas=(MOMENTUM, 0.98 if self._muon else 0.999), fused=True)
 
     @torch.no_grad()
     def step(self, progress: float) -> None:
@@ -50,7 +50,8 @@ class Optimiser:
         self._adam.step()
         self._adam.zero_grad()
         for matrix, momentum in zip(self._matrices, self._momenta, strict=True):
-            assert matrix.grad is not None
+            if matrix.grad is None:
+                continue
             momentum.lerp_(matrix.grad, 1 - MOMENTUM)
             update = orthogonalised(matrix.grad.lerp(momentum, MOMENTUM).flatten(1))
             matrix.mul_(1 - rate * self._recipe.weight_decay)

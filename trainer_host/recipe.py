@@ -1,27 +1,22 @@
-"""A recipe is data: a TOML file laid over `edge`, then the command line's overrides."""
+"""The settings of a run, and the rules between them. docs/training.md explains each."""
 
 from __future__ import annotations
 
-import difflib
-import tomllib
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from edge_cl.errors import EdgeError
 from edge_cl.model.frontend import MelSettings
 from trainer_host.models.backbone import STEPS_PER_FRAME
 
-FOLDER = Path(__file__).parent / "recipes"
+LARGEST_DENSE = 64
 ROLES = ("sounds", "support", "unlabelled", "rooms", "noise", "unused")
-FRACTIONS = ("_share", "_chance", "_range", "dropout")
-MAY_BE_ZERO = (
-    *FRACTIONS, "_weight", "weight_decay", "seed", "low_hz", "crag_warmup_epochs", "classes_per_task", "task_order",
-    "latent_noise", "replay_grain", "label_spread",
-)  # fmt: skip
 CHOICES = {
-    "model": ("edge", "snippet"),
+    "model": ("edge", "lejepa", "snippet"),
+    "mel_scale": ("htk", "slaney"),
+    "readout": ("fast", "dense", "static", "none"),
+    "answers_by": ("prototypes", "heads"),
+    "generator_optimiser": ("muon", "adam"),
     "scored_on": ("validation", "test", "snippets"),
     "optimiser": ("muon", "adam"),
     "replay": ("none", "rehearsal", "vae", "ae_gmm"),
@@ -30,7 +25,8 @@ CHOICES = {
 INHERITED = (
     "model", "sample_rate", "frame_samples", "step_samples", "bands", "low_hz", "high_hz", "channels", "width",
     "dilations", "latent", "controller", "fast_frames", "hop_steps", "window_hops", "embedding", "generator_channels",
-    "generator_latent", "generator_strides", "decoder_kernels", "mixture_components",
+    "generator_latent", "generator_strides", "decoder_kernels", "mixture_components", "mel_scale", "floor_db",
+    "centred_frames", "time_pools", "readout", "mask_db",
 )  # fmt: skip
 
 
@@ -40,6 +36,8 @@ class Recipe:
     model: str
     labels: list[str]
     classes_per_task: int
+    domains: list[str]
+    domains_per_task: int
     task_order: int
     scored_on: str
     sample_rate: int
@@ -48,6 +46,9 @@ class Recipe:
     bands: int
     low_hz: float
     high_hz: float
+    mel_scale: str
+    floor_db: float
+    centred_frames: bool
     channels: list[int]
     width: int
     dilations: list[int]
@@ -79,11 +80,15 @@ class Recipe:
     background_share: float
     room_chance: float
     noise_chance: float
+    snr_db: list[int]
     onset_chance: float
+    brief_chance: float
     mix_chance: float
+    companion_chance: float
     companions: list[str]
     speed_range: float
     validation_share: float
+    calibration_plays: int
     later_epoch_share: float
     later_rate_share: float
     frozen_backbone: bool
@@ -92,6 +97,24 @@ class Recipe:
     anchor_weight: float
     replay_grain: float
     rehearsal_share: float
+    time_pools: int
+    readout: str
+    domain_norms: bool
+    frozen_norms: bool
+    frozen_encoder: bool
+    mask_db: float
+    answers_by: str
+    ncm_temperature: float
+    sdc: bool
+    sdc_reach: float
+    lwf_weight: float
+    lwf_temperature: float
+    lwf_feature_weight: float
+    prototype_weight: float
+    patience: int
+    gain_db: float
+    mask_chance: float
+    generator_optimiser: str
     generator_channels: int
     generator_latent: int
     generator_strides: list[int]
@@ -109,9 +132,8 @@ class Recipe:
 
     @property
     def mel(self) -> MelSettings:
-        return MelSettings(
-            self.sample_rate, self.frame_samples, self.step_samples, self.bands, self.low_hz, self.high_hz
-        )
+        framing = self.sample_rate, self.frame_samples, self.step_samples
+        return MelSettings(*framing, self.bands, self.low_hz, self.high_hz, self.floor_db, self.mel_scale)
 
     @property
     def hop_samples(self) -> int:
@@ -122,6 +144,13 @@ class Recipe:
         """The length of a spectrogram that is replayed: one window."""
         return self.window_hops * self.hop_steps
 
+    @property
+    def window_samples(self) -> int:
+        return self.window_hops * self.hop_samples
+
+    def epoch_steps(self, clips: int) -> int:
+        return math.ceil(self.crops_per_clip * clips / (self.batch_size * self.batches_per_step))
+
     def task_epochs(self, later: bool) -> int:
         return max(1, round(self.epochs * (self.later_epoch_share if later else 1)))
 
@@ -129,23 +158,38 @@ class Recipe:
         return self.learning_rate * (self.later_rate_share if later else 1)
 
     def __post_init__(self) -> None:
-        edge, encoded_steps = self.model == "edge", self.example_steps
+        edge, lejepa, encoded_steps = self.model == "edge", self.model == "lejepa", self.example_steps
         for kernel, stride in zip(self.encoder_kernels, self.generator_strides, strict=False):
             encoded_steps = (encoded_steps - kernel) // stride + 1
         rules = {f"{key} is one of {', '.join(names)}": getattr(self, key) in names for key, names in CHOICES.items()}
         rules |= {
             "an edge model is scored on validation clips": not edge or self.scored_on == "validation",
-            "only an edge model has a backbone to freeze": edge or not self.frozen_backbone,
+            "a snippet model has no backbone to freeze": self.model != "snippet" or not self.frozen_backbone,
+            "only a snippet model is scored on snippets": self.model == "snippet" or self.scored_on != "snippets",
+            "tasks are classes or domains, not both": not (self.classes_per_task and self.domains_per_task),
+            "a snippet model's tasks are classes": self.model != "snippet" or not self.domains_per_task,
+            "no domain may be listed twice": len(set(self.domains)) == len(self.domains),
+            "snr_db takes a least and a most": len(self.snr_db) == 2 and self.snr_db[0] <= self.snr_db[1],
+            "floor_db must lie between -200 and 0": -200 <= self.floor_db < 0,
+            "time_pools is at most 6": self.time_pools <= 6,
+            "predict_frames must be under one window": not lejepa
+            or self.predict_frames < self.example_steps >> self.time_pools,
+            f"a dense readout takes a latent of at most {LARGEST_DENSE}": self.readout != "dense"
+            or self.latent <= LARGEST_DENSE,
+            "with frozen_backbone and no readout, only domain_norms can learn": (
+                not (lejepa and self.frozen_backbone and self.readout == "none")
+                or (self.domain_norms and not self.frozen_norms)
+            ),
             "an edge model's first task needs two classes": not edge or self.classes_per_task != 1,
             "no label may be listed twice": len(set(self.labels)) == len(self.labels),
             "generator_strides, encoder_kernels and decoder_kernels must be equally long": (
                 len(self.generator_strides) == len(self.encoder_kernels) == len(self.decoder_kernels)
             ),
             "encoder_kernels and generator_strides must fit in a window": encoded_steps > 0,
-            f"hop_steps must be a multiple of {STEPS_PER_FRAME}": self.hop_steps % STEPS_PER_FRAME == 0,
+            f"hop_steps must be a multiple of {STEPS_PER_FRAME}": self.hop_steps % STEPS_PER_FRAME == 0 or not edge,
             "predict_frames must be under one hop": self.predict_frames < self.hop_steps // STEPS_PER_FRAME or not edge,
             "channels needs at least three stages": len(self.channels) >= 3,
-            "window_hops must be at least 2": self.window_hops >= 2 or not edge,
+            "window_hops must be at least 2": self.window_hops >= 2 or self.model == "snippet",
             "fast_frames must be at least 2": self.fast_frames >= 2,
             "step_samples must be under frame_samples": self.step_samples < self.frame_samples,
             "low_hz < high_hz <= sample_rate / 2 must hold": self.low_hz < self.high_hz <= self.sample_rate / 2,
@@ -157,71 +201,3 @@ class Recipe:
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise EdgeError(f"in the recipe, {broken[0]}")
-
-
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
-    built_in = {path.stem: path for path in FOLDER.glob("*.toml")}
-    if name not in built_in and not Path(name).is_file():
-        raise EdgeError(f"no recipe '{name}'; give a TOML file or one of: {', '.join(built_in)}")
-    values = _read(built_in["edge"])
-    changes = list(_read(built_in.get(name, Path(name))).items())
-    if name in built_in:
-        values |= changes
-        changes = []
-    for override in overrides:
-        key, equals, text = (part.strip() for part in override.partition("="))
-        if not equals:
-            raise EdgeError(f"--set takes KEY=VALUE, not '{override}'")
-        table, dot, entry = key.partition(".")
-        changes.append((table, {entry: _parse(text)} if dot else _parse(text)))
-    base_rate = values["sample_rate"]
-    for key, value in changes:
-        _assign(values, key, value)
-    # At another sample rate, frames keep their duration and the bands their share of the spectrum.
-    for key in {"frame_samples", "step_samples", "high_hz"} - dict(changes).keys():
-        values[key] = type(values[key])(max(1, round(values[key] * values["sample_rate"] / base_rate)))
-    return Recipe(**values)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise EdgeError(f"{path} is not valid UTF-8 TOML: {error}") from error
-    if not values:
-        raise EdgeError(f"the recipe {path} sets nothing")
-    return values
-
-
-def _parse(text: str) -> Any:
-    """A TOML value; a bare word is a string."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text
-
-
-def _assign(values: dict[str, Any], key: str, value: Any) -> None:
-    if key not in values:
-        hint = "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(key, values, 1))
-        raise EdgeError(f"a recipe has no key '{key}'{hint}")
-    old = values[key]
-    if type(old) is float and type(value) is int:
-        value = float(value)
-    if type(value) is not type(old) or not _in_range(key, value):
-        example = "a table of strings" if isinstance(old, dict) else repr(old)
-        raise EdgeError(f"the recipe's '{key}' cannot be {value!r}; it takes a value like {example}")
-    values[key] = old | value if isinstance(old, dict) else value
-
-
-def _in_range(key: str, value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(isinstance(item, str) for item in value.values())
-    if key in ("companions", "labels"):
-        return all(isinstance(item, str) for item in value)
-    if isinstance(value, list):
-        return bool(value) and all(type(item) is int and item > 0 for item in value)
-    if type(value) in (int, float):
-        above_least = value >= 0 if key.endswith(MAY_BE_ZERO) else value > 0
-        return bool(above_least and value <= (1 if key.endswith(FRACTIONS) else 2**32))
-    return True

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
 import json
 import os
@@ -19,7 +18,7 @@ from edge_cl.errors import EdgeError
 from trainer_host.data.manifest import Clip, Manifest
 from trainer_host.recipe import Recipe
 
-CHECKPOINT, MODEL = "checkpoint.pt", "model.pt"
+CHECKPOINT, MODEL, METRICS = "checkpoint.pt", "model.pt", "metrics.json"
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,10 @@ class Learned:
     accuracy: list[list[float | None]] = field(default_factory=list)
     credits: list[str] = field(default_factory=list)
     finished: bool = False
+
+    @property
+    def domains(self) -> list[str]:
+        return [domain for task in self.tasks for domain in task["domains"] if domain]
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,8 @@ class Run:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise EdgeError(f"{folder} is not a run folder; give the --out of `edge-cl train`") from error
 
-    def begin(self) -> None:
-        """Claim the folder. One that holds the work of another recipe or other data is never overwritten."""
+    def begin(self) -> Learned | None:
+        """Claim the folder, and give its finished tasks. The work of another recipe or data is never overwritten."""
         if any((self.folder / name).exists() for name in (CHECKPOINT, MODEL)):
             found = Run.open(self.folder)
             changed = [
@@ -66,19 +69,17 @@ class Run:
             if changed:
                 raise EdgeError(f"{self.folder} holds a run with {changed[0]}; repeat its command, or change --out")
         here = self.folder.resolve()
-        clips = [asdict(clip) | {"path": os.path.relpath(clip.path, here)} for clip in self.clips]
+        clips = [asdict(clip) | {"path": os.path.relpath(clip.path, here), "origin": ""} for clip in self.clips]
         cache = os.path.relpath(self.cache.resolve(), here)
         saved = {"recipe": asdict(self.recipe), "earlier": self.earlier, "cache": cache, "clips": clips}
         self.write_json("run.json", saved)
+        return Learned(**found_model) if (found_model := self.load(MODEL)) else None
 
     def learned(self) -> Learned:
         learned = Learned(**self.load(MODEL) or {})
         if not learned.finished:
             raise EdgeError(f"{self.folder} has not finished training; repeat its `edge-cl train` command to resume")
         return learned
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256((self.folder / MODEL).read_bytes()).hexdigest()[:16]
 
     def write_json(self, name: str, content: object) -> None:
         write_whole(self.folder / name, json.dumps(content, indent=1).encode())

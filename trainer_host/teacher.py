@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional as F
 
 from edge_cl.arrays import Floats, unit
-from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus
+from trainer_host.data.draws import Draws
 from trainer_host.progress import Track
 from trainer_host.teacher_features import SEGMENT_SAMPLES, TeacherFeatures
 from trainer_host.whitening import class_means, principal_axes, whitening
@@ -30,16 +32,29 @@ class Teacher:
         projection = projection @ whitening(standard[: len(classes)] @ projection, classes, SHRINKAGE)
         projection = projection @ principal_axes(standard @ projection, SIZE)
         self.size = projection.shape[1]
-        self._segments = {r: (features(r) - centre) / spread @ projection for r in recordings}
-        self._prototypes = unit(class_means(unit(standard[: len(classes)] @ projection), classes))
+        segments = [(features(recording) - centre) / spread @ projection for recording in recordings]
+        prototypes = unit(class_means(unit(standard[: len(classes)] @ projection), classes))
+        self._keep(segments, prototypes, features.device)
 
-    def opinion(self, recording: Recording, start: int, end: int) -> tuple[Floats, Floats]:
-        """Unit features of the samples from `start` to `end`, and each label's probability."""
-        segments = self._segments[recording]
-        first = min(max(0, round(start / SEGMENT_SAMPLES)), len(segments) - 1)
-        features = unit(segments[first : max(first + 1, round(end / SEGMENT_SAMPLES))].mean(0))
-        odds = np.exp(SHARPNESS * (self._prototypes @ features - UNFAMILIAR_COSINE))
-        return features, odds / (odds.sum() + 1)
+    def _keep(self, segments: list[Floats], prototypes: Floats, device: torch.device) -> None:
+        """Each recording's running sums, so that any stretch of it is one subtraction."""
+        self._counts = np.array([len(own) for own in segments])
+        self._firsts = np.cumsum([0, *self._counts + 1])
+        sums = np.concatenate([np.pad(own, ((1, 0), (0, 0))).cumsum(0, np.float32) for own in segments])
+        self._sums, self._prototypes = (torch.from_numpy(array).float().to(device) for array in (sums, prototypes))
+
+    def opinions(self, numbers: Floats, start: Floats, end: Floats, draws: Draws) -> tuple[Tensor, Tensor]:
+        """Unit features of the samples from `start` to `end`, and each label's probability.
+
+        `numbers` count the corpus's sounds, and then its unlabelled recordings.
+        """
+        counts = self._counts[numbers]
+        first = np.rint(start / SEGMENT_SAMPLES).astype(int).clip(0, counts - 1)
+        last = np.rint(end / SEGMENT_SAMPLES).astype(int).clip(first + 1, counts)
+        before, after = self._sums[draws.tensor(self._firsts[numbers] + np.stack([first, last]))]
+        features = F.normalize(after - before, dim=1)
+        odds = (SHARPNESS * (features @ self._prototypes.T - UNFAMILIAR_COSINE)).exp()
+        return features, odds / (odds.sum(1, keepdim=True) + 1)
 
 
 def _leading_axes(centred: Floats) -> Floats:

@@ -22,12 +22,12 @@ LEVEL = 0.5
 
 class TeacherFeatures:
     def __init__(self, source: str, layers: list[int], device: torch.device) -> None:
-        self._source, self._layers, self._device = source, layers, device
+        self._source, self._layers, self.device = source, layers, device
         self._key = hashlib.sha256(f"{source}{layers}".encode()).hexdigest()[:8]
 
     @cached_property
     def _model(self) -> WhisperLayers:
-        return WhisperLayers(self._source, self._layers, self._device)
+        return WhisperLayers(self._source, self._layers, self.device)
 
     def __call__(self, recording: Recording) -> Floats:
         """[segments, features], float16"""

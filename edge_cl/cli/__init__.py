@@ -31,6 +31,7 @@ MODULES = {
     "train": "trainer_host.cli",
     "export": "trainer_host.cli",
     "evaluate": "trainer_host.cli",
+    "predict": "trainer_host.cli",
 }
 
 

@@ -19,7 +19,7 @@ ABSENT = -2.0  # less than any similarity
 class Match(NamedTuple):
     similarities: Floats  # of each class: that of its nearest prototype
     leader: int
-    nearest: Floats  # the leader's nearest prototype
+    nearest: Floats  # the direction of the leader's nearest prototype
     domain: str  # the place that the embedding points to, if any
     route: int  # whose set of shifted prototypes was scored
 
@@ -29,9 +29,9 @@ class _Rows:
 
     def __init__(self, prototypes: list[Prototype]) -> None:
         self.domains = [prototype.domain for prototype in prototypes]
-        self.gains = np.array([prototype.gain for prototype in prototypes], np.float32)
         self.handicaps = np.array([prototype.handicap for prototype in prototypes], np.float32)
         self.matrix = np.array([prototype.gain * prototype.vector for prototype in prototypes], np.float32)
+        self.lengths = np.linalg.norm(self.matrix, axis=1) + 1e-12
 
 
 class Bank:
@@ -83,4 +83,4 @@ class Bank:
         domain = rows.domains[row] if rows is self._rows else ANYWHERE
         if leader == self.background and len(places := by_row[self._places]) and places.max() >= best - PLACE_SLACK:
             domain = rows.domains[self._places.start + places.argmax()]
-        return Match(similarities, leader, rows.matrix[row] / rows.gains.item(row), domain, route or 0)
+        return Match(similarities, leader, rows.matrix[row] / rows.lengths.item(row), domain, route or 0)

@@ -22,6 +22,7 @@ class MelSettings:
     low_hz: float = 50.0
     high_hz: float = 7800.0
     floor_db: float = -110.0  # added to every band, so digital silence looks like a very quiet room
+    scale: str = "htk"  # or "slaney"
 
     @property
     def overlap_samples(self) -> int:
@@ -37,12 +38,26 @@ class MelSettings:
         return np.asarray(hann * np.sqrt(2) / hann.sum(), np.float32)
 
     def filters(self) -> Floats:
-        """Triangles on the HTK mel scale: [FFT bins, bands]. The two bins that DC reaches get no weight."""
-        bins = np.log1p(np.fft.rfftfreq(self.frame_samples, 1 / self.sample_rate) / 700)
+        """[FFT bins, bands]"""
+        bins_hz = np.fft.rfftfreq(self.frame_samples, 1 / self.sample_rate)
+        return np.asarray(self._htk(bins_hz) if self.scale == "htk" else self._slaney(bins_hz), np.float32)
+
+    def _htk(self, bins_hz: Floats) -> Floats:
+        """Triangles of height one. The two bins that DC reaches get no weight."""
+        bins = np.log1p(bins_hz / 700)
         edges = np.linspace(np.log1p(self.low_hz / 700), np.log1p(self.high_hz / 700), self.bands + 2)
         weights = np.maximum(0, 1 - np.abs(bins[:, None] - edges[1:-1]) / (edges[1] - edges[0]))
         weights[:2] = 0
-        return np.asarray(weights, np.float32)
+        return np.asarray(weights)
+
+    def _slaney(self, bins_hz: Floats) -> Floats:
+        """librosa's triangles: evenly spaced up to 1 kHz, logarithmically above, each of unit area."""
+        log_step, ends = np.log(6.4) / 27, np.array([self.low_hz, self.high_hz])
+        low, high = np.minimum(ends, 1000) * 3 / 200 + np.log(np.maximum(ends, 1000) / 1000) / log_step
+        mels = np.linspace(low, high, self.bands + 2)
+        edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(log_step * (mels - 15)))
+        corners = (edges[band : band + 3] for band in range(self.bands))
+        return np.stack([np.interp(bins_hz, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in corners], 1)
 
 
 class LogMel:

@@ -2,10 +2,10 @@ import pytest
 
 from edge_cl import EdgeError
 from trainer_host.data.corpus import load_corpora, usable_clips
-from trainer_host.data.manifest import Clip
+from trainer_host.data.manifest import Clip, require_files
 from trainer_host.data.readers import read_manifest
 from trainer_host.progress import silent
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 
 from sounds import noise, write
 
@@ -50,7 +50,7 @@ def test_a_table_reads_the_same_however_it_was_saved(folder, text):
 def test_a_bad_table_is_named_with_its_line(folder, text, message):
     (folder / "clips.csv").write_text(text)
     with pytest.raises(EdgeError, match=message):
-        read_manifest([folder])
+        require_files(read_manifest([folder]))
 
 
 def test_a_folder_per_label(folder):
@@ -91,7 +91,7 @@ def test_the_recipe_gives_each_set_its_role(tmp_path):
     ]
     manifest.append(Clip(tmp_path / "never-opened.wav", "cow", "test", "test"))
     recipe = load_recipe("edge", ["roles.extra=support", "roles.hum=noise"])
-    train, validation = load_corpora(usable_clips(manifest, recipe), recipe, tmp_path / "cache", silent)
+    train, validation, _ = load_corpora(usable_clips(manifest, recipe), recipe, tmp_path / "cache", silent)
     assert train.labels == ["cat", "dog"]
     assert [len(part) for part in (train.sounds, validation.sounds, train.unlabelled, train.noise)] == [3, 2, 2, 1]
 

@@ -21,7 +21,7 @@ from trainer_host.data.readers import read_manifest
 from trainer_host.export.assemble import export_bundle
 from trainer_host.export.generator import packed_generator
 from trainer_host.export.parity import check_parity
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 from trainer_host.run import Run
 from trainer_host.train import train
 
@@ -187,7 +187,7 @@ import sys
 from pathlib import Path
 sys.modules.update(dict.fromkeys(["soundfile", "soxr", "click", "rich", "ai_edge_litert", "platformdirs"]))
 from trainer_host.data.readers import read_manifest
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 from trainer_host.train import train
 recipe = load_recipe("tiny.toml", ["epochs=1", "crops_per_clip=1", "generator_epoch_ratio=1"])
 train(recipe, read_manifest([Path("data")]), Path({str(tmp_path)!r}), cache=Path("run/cache"))

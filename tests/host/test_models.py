@@ -6,12 +6,12 @@ from torch import nn
 from edge_cl.model.frontend import LogMel, MelSettings
 from trainer_host.export.step import Step
 from trainer_host.losses import crag_loss
-from trainer_host.models.fast_weights import ETA_RANGE, FastWeights
+from trainer_host.models.fast_weights import ETA_RANGE, DenseFastWeights, FastWeights
 from trainer_host.models.frontend import Frontend
 from trainer_host.models.network import Network, size_of
 from trainer_host.models.streaming import Memory
 from trainer_host.optimiser import orthogonalised
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 
 from sounds import HOP, bell, scene
 
@@ -39,6 +39,14 @@ def test_fast_weights_equal_the_explicit_recurrence():
     for t, z in enumerate(latents[0]):
         weights += readout.eta * (deltas[t] - (deltas[t - 4] if t >= 4 else 0))
         torch.testing.assert_close(predictions[0, t], weights @ z)
+
+
+@torch.no_grad()
+def test_the_low_rank_form_equals_the_dense_one_on_the_same_updates():
+    ours, dense, features = FastWeights(5, 8, 6, 12), DenseFastWeights(5, 8, 6, 12), torch.randn(2, 12, 5)
+    dense.slow, dense.initial = ours.slow, ours.initial
+    dense.updates = lambda z: torch.einsum("bti,btj->btij", *ours.updates(z).chunk(2, 2)).flatten(2)
+    torch.testing.assert_close(dense(features, Memory()), ours(features, Memory()))
 
 
 def test_eta_is_clamped_yet_learnable():

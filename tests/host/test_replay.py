@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from sklearn import metrics as reference
 from torch import nn
 
 from edge_cl import EdgeError
@@ -14,10 +15,10 @@ from edge_cl.model.generator import Generator
 from trainer_host.data.readers import read_manifest
 from trainer_host.export.generator import device_generator
 from trainer_host.learners.snippet import Classifier
-from trainer_host.metrics import forgetting
+from trainer_host.metrics import confusion_of, forgetting, scores_of
 from trainer_host.models.convolutions import Convolution, TransposedConvolution
 from trainer_host.models.frontend import Frontend
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 from trainer_host.replay.autoencoder import Decoder, Encoder
 from trainer_host.replay.generative import AeGmm
 from trainer_host.train import train
@@ -89,7 +90,7 @@ def test_a_run_resumes_exactly_from_any_stage(data, tmp_path, monkeypatch, momen
 
 def test_the_papers_model_does_not_export(data, tmp_path):
     metrics_of(data, tmp_path, "replay=none", "epochs=1")
-    assert "only edge models export" in failure("export", tmp_path, "--out", tmp_path / "bundle", blocked=())
+    assert "cannot stream" in failure("export", tmp_path, "--out", tmp_path / "bundle", blocked=())
 
 
 def test_a_missing_label_is_named(data, tmp_path):
@@ -136,6 +137,15 @@ def test_a_spectrogram_turned_into_audio_has_that_spectrogram():
     wanted = spectrogram(bell())
     heard = spectrogram(Vocoder(mel)(wanted, np.random.default_rng(0)))
     assert np.corrcoef(wanted.ravel(), heard.ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_scores_are_scikit_learns(seed):
+    truth, said = np.random.default_rng(seed).choice(list("abcd"), (2, 60), p=[0.5, 0.3, 0.1, 0.1])
+    scores = scores_of(confusion_of(zip(truth, said, strict=True)))
+    assert scores["macro_accuracy"] == pytest.approx(100 * reference.balanced_accuracy_score(truth, said))
+    assert scores["micro_accuracy"] == pytest.approx(100 * reference.accuracy_score(truth, said))
+    assert scores["macro_f1"] == pytest.approx(100 * reference.f1_score(truth, said, average="macro"))
 
 
 def test_forgetting_skips_what_was_not_measured():

@@ -9,17 +9,16 @@ from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForCondi
 from edge_cl.audio.synthesis import Beeper
 from trainer_host.data.cache import cached
 from trainer_host.data.corpus import Corpus
+from trainer_host.data.draws import CPU, Draws
 from trainer_host.data.manifest import Clip
 from trainer_host.data.scenes import Scenes
 from trainer_host.models.whisper import WhisperLayers
 from trainer_host.progress import silent
-from trainer_host.recipe import load_recipe
+from trainer_host.recipe_files import load_recipe
 from trainer_host.teacher import Teacher
 from trainer_host.teacher_features import TeacherFeatures
 
 from sounds import RATE, bell, scene, write
-
-CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +51,12 @@ def test_the_teacher_labels_the_unlabelled_and_fills_the_batches(whisper, tmp_pa
     sounds = [recording(label, hz, seed) for label, hz in (("high", 3000), ("low", 400)) for seed in range(4)]
     corpus = Corpus(["high", "low"], sounds, [recording("", 400, 9)], [], [])
     teacher = Teacher(corpus, TeacherFeatures(whisper[0], [1, 2], CPU), silent)
-    high, low = teacher.opinion(corpus.unlabelled[0], 0, RATE)[1]
+    rng, number = np.random.default_rng(0), np.array([len(sounds)])
+    ((high, low),) = teacher.opinions(number, np.zeros(1), np.full(1, RATE), Draws(rng))[1]
     assert low > 0.5 > 10 * high
-    batch = Scenes(corpus, load_recipe("edge"), teacher, 0.3)[0]
+    scenes = Scenes(corpus, load_recipe("edge"), CPU, teacher, 0.3)
+    scenes.load(0)
+    batch = scenes.batch(32, rng)
     recorded = batch.presence[:, :-1].sum(1) > 0
     assert recorded.sum() > 16
     np.testing.assert_allclose(batch.features[recorded].norm(dim=1), 1, atol=1e-4)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,14 +19,14 @@ from edge_cl.model.calibration import Calibration
 from edge_cl.model.encoder import Window
 from trainer_host.bank.recordings import Heard, Player
 from trainer_host.data.cache import Recording
-from trainer_host.data.corpus import role_of
+from trainer_host.data.corpus import varied_sounds
 from trainer_host.progress import Track
 from trainer_host.recipe import Recipe
 from trainer_host.whitening import principal_axes, whitening
 
 CLIPS_PER_LABEL = 64
 SHRINKAGE = 0.1
-NOISE_TAKES, BACKGROUND_KINDS = 160, 8
+PLAYS_PER_NOISE_TAKE, BACKGROUND_KINDS = 10, 8
 DRIFT_CLIPS = 600
 PLACE_SETS = 2  # the first sets, which more data of a known label adds again
 
@@ -51,7 +50,7 @@ class Factory:
     def embed(self, pooled: Floats) -> Floats:
         return unit((pooled - self.centre) @ self.projection)
 
-    def layer(self) -> nn.Linear:
+    def layer(self) -> nn.Module:
         """`embed` in PyTorch, short of its scaling to unit length."""
         layer = nn.Linear(*self.projection.shape)
         layer.weight.data = torch.from_numpy(self.projection.T.copy())
@@ -63,6 +62,13 @@ class Factory:
 
     def clip_embedding(self, heard: Heard, window_hops: int) -> Floats:
         return summarise_clip(self.windows(heard), window_hops, self.backgrounds).embedding
+
+    def with_backgrounds(self, player: Player, recipe: Recipe) -> Factory:
+        takes = BACKGROUND_KINDS + recipe.calibration_plays // PLAYS_PER_NOISE_TAKE
+        noise = self.embed(np.concatenate([player.noise().pooled for _ in range(takes)]))
+        kinds = KMeans(BACKGROUND_KINDS, n_init=3, random_state=0).fit(noise).cluster_centers_
+        silence = self.embed(player.as_is("", np.zeros(2 * recipe.window_samples, "f4")).pooled)
+        return replace(self, backgrounds=unit(np.vstack([kinds, silence[0], silence[-1]])))
 
     def carried(self, old: Player, new: Player, recordings: list[Recording], track: Track) -> Factory:
         """With the prototypes moved as `recordings` moved from one network to the other. Both players draw alike."""
@@ -102,12 +108,7 @@ def build_factory(player: Player, recipe: Recipe, track: Track, shrinkage: float
     pooled = np.concatenate(windows)
     centre, projection = pooled.mean(0), whitening(pooled, np.array(classes), shrinkage)
     projection = projection @ principal_axes((pooled - centre) @ projection, recipe.embedding)
-    factory = Factory(centre, projection, np.zeros(0), np.zeros(0))
-
-    noise = factory.embed(np.concatenate([player.noise().pooled for _ in range(NOISE_TAKES)]))
-    kinds = KMeans(BACKGROUND_KINDS, n_init=3, random_state=0).fit(noise).cluster_centers_
-    silence = factory.embed(player.as_is("", np.zeros(2 * recipe.window_hops * recipe.hop_samples, "f4")).pooled)
-    factory = replace(factory, backgrounds=unit(np.vstack([kinds, silence[0], silence[-1]])))
+    factory = Factory(centre, projection, np.zeros(0), np.zeros(0)).with_backgrounds(player, recipe)
     prototypes = [_prototypes(factory, by_label[label], recipe) for label in player.corpus.labels]
     return replace(factory, prototypes=np.stack(prototypes, 1))
 
@@ -115,17 +116,24 @@ def build_factory(player: Player, recipe: Recipe, track: Track, shrinkage: float
 def extend_factory(factory: Factory, player: Player, recipe: Recipe, track: Track) -> Factory:
     """With a later task's labels. A known label keeps its prototypes, and gains those of its new recordings."""
     found = {label: _prototypes(factory, own, recipe) for label, own in _hearings(player, recipe, track).items()}
-    labels, (sets, known, size) = player.corpus.labels, factory.prototypes.shape
+    labels, known = player.corpus.labels, factory.prototypes.shape[1]
     rows = [list(vectors) for vectors in factory.prototypes.swapaxes(0, 1)] + [list(found[x]) for x in labels[known:]]
     for number, label in enumerate(labels[:known]):
         rows[number] += list(found[label][:PLACE_SETS]) if label in found else []
-    sets = max(map(len, rows))
-    return replace(factory, prototypes=np.stack([np.resize(np.stack(own), (sets, size)) for own in rows], 1))
+    return replace(factory, prototypes=stacked(rows))
+
+
+def stacked(by_label: list[list[Floats]]) -> Floats:
+    """[sets, labels, embedding]. A label with fewer prototypes than another repeats its own."""
+    shape = max(map(len, by_label)), len(by_label[0][0])
+    return np.stack([np.resize(np.stack(own), shape) for own in by_label], 1)
 
 
 def _hearings(player: Player, recipe: Recipe, track: Track) -> dict[str, list[Hearings]]:
     by_label: dict[str, list[Hearings]] = {}
-    for recording in track(chosen_recordings(player, recipe), "Hearing the training clips"):
+    for recording in track(
+        varied_sounds(player.corpus, recipe, CLIPS_PER_LABEL, player.rng), "Hearing the training clips"
+    ):
         label, excerpt = recording.clip.label, player.excerpt(recording)
         whole = player.as_is(label, excerpt), player.in_a_room(label, excerpt)
         brief = player.as_is(label, player.glimpse(recording)), player.in_a_room(label, player.glimpse(recording))
@@ -145,16 +153,3 @@ def _varieties(clips: Floats) -> Floats:
     """A class's two main kinds, each drawn toward the class's mean so that one odd clip makes no prototype."""
     kinds = KMeans(2, n_init=3, random_state=0).fit_predict(clips) if len(clips) > 1 else np.zeros(1)
     return np.stack([clips[kinds == kind].sum(0) + PRIOR_CLIPS * clips.mean(0) for kind in (0, 1)])
-
-
-def chosen_recordings(player: Player, recipe: Recipe) -> list[Recording]:
-    """Up to CLIPS_PER_LABEL of each label, from as many groups as possible, and supporting sets last."""
-    sounds = [player.corpus.sounds[i] for i in player.rng.permutation(len(player.corpus.sounds))]
-    seen: Counter[object] = Counter()
-
-    def nth(key: object) -> int:
-        seen[key] += 1
-        return seen[key]
-
-    sounds.sort(key=lambda r: (role_of(r.clip, recipe) == "support", nth((r.clip.label, r.clip.group))))
-    return [recording for recording in sounds if nth(recording.clip.label) <= CLIPS_PER_LABEL]

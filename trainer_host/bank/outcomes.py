@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from trainer_host.data.cache import Recording
 from trainer_host.progress import Track
 from trainer_host.recipe import Recipe
 
-PLAYS_PER_RECORDING, MOST_PLAYS = 8, 1500
+PLAYS_PER_RECORDING = 8
 UNFAMILIAR_SHARE = 0.25  # unlabelled plays for each labelled one; any label counts as wrong for them
 OVERLAP_CHANCE = 0.25
 
@@ -51,6 +52,12 @@ def gather_outcomes(player: Player, factory: Factory, recipe: Recipe, track: Tra
     return {kind: torch.tensor(values) for kind, values in rows.items()} | {"likeness": torch.tensor(likeness)}
 
 
+def with_earlier(outcomes: dict[str, Tensor], earlier: dict[str, Any] | None) -> dict[str, Tensor]:
+    """A learner's state keeps them all, so that a later run can be calibrated when the earlier clips are gone."""
+    before = earlier["outcomes"] if earlier else {}
+    return {key: torch.cat([before.get(key, torch.zeros(0)), new]) for key, new in outcomes.items()}
+
+
 def _plays(player: Player, recipe: Recipe) -> list[Recording]:
     """Every label equally often, but the everyday companions three times as often; then some unfamiliar sounds."""
     sounds, unlabelled = player.corpus.sounds, player.corpus.unlabelled
@@ -58,7 +65,7 @@ def _plays(player: Player, recipe: Recipe) -> list[Recording]:
         return []
     sizes = Counter(recording.clip.label for recording in sounds)
     odds = np.array([(3 if r.clip.label in recipe.companions else 1) / sizes[r.clip.label] for r in sounds])
-    count = min(PLAYS_PER_RECORDING * len(sounds), MOST_PLAYS)
+    count = min(PLAYS_PER_RECORDING * len(sounds), recipe.calibration_plays)
     plays = [sounds[i] for i in player.rng.choice(len(sounds), count, p=odds / odds.sum())]
     unfamiliar = min(PLAYS_PER_RECORDING * len(unlabelled), round(UNFAMILIAR_SHARE * count))
     return plays + [unlabelled[i] for i in np.resize(player.rng.permutation(len(unlabelled)), unfamiliar)]

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import fft
-from torch import Tensor
+from torch import Tensor, nn
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.synthesis import log_uniform, loudest_rms
+from trainer_host.data.acoustics import Acoustics
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus
-from trainer_host.data.scenes import Scenes
-from trainer_host.models.frontend import Frontend
-from trainer_host.models.network import Network
+from trainer_host.data.draws import Draws
+from trainer_host.data.tape import loud_moment
 from trainer_host.recipe import Recipe
 
 CLIP_HOPS = 10  # at most this much of a recording is played at a time
@@ -31,12 +30,13 @@ class Heard:
 
 
 class Player:
-    """Plays a corpus to a trained network."""
+    """Plays a corpus to a trained network, which gives an `Encoding` of every hop."""
 
-    def __init__(self, network: Network, corpus: Corpus, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, corpus: Corpus, recipe: Recipe) -> None:
         self.corpus, self.rng = corpus, np.random.default_rng(recipe.seed)
         self._network, self._recipe, self._hop = network.eval(), recipe, recipe.hop_samples
-        self._scenes, self._frontend = Scenes(corpus, recipe), Frontend(recipe.mel)
+        self._draws = Draws(self.rng, 1, next(network.parameters()).device)
+        self._acoustics = Acoustics(corpus, recipe, self._draws.device)
 
     def excerpt(self, recording: Recording) -> Floats:
         """Whole hops, around a loud moment if the recording is long."""
@@ -55,21 +55,20 @@ class Player:
         return np.pad(audio, (0, -count % self._hop))
 
     def loud_moment(self, recording: Recording) -> int:
-        return self._scenes.loud_moment(recording, self.rng)
+        return loud_moment(recording, self.rng)
 
     def as_is(self, label: str, audio: Floats) -> Heard:
-        return self._heard(label, audio, self._frontend(torch.from_numpy(audio)))
+        row = self._draws.tensor(audio[None])
+        return self._heard(label, row, self._acoustics.frontend(row))
 
     def in_a_room(self, label: str, audio: Floats) -> Heard:
-        # Few sizes, since every room's spectrum is kept for each.
-        acoustics, size = self._scenes.acoustics, (len(audio) // self._hop // 4 + 2) * 4 * self._hop
-        room = acoustics.room(size, 4 * self._hop, self.rng)
-        audio = acoustics.with_noise(fft.irfft(fft.rfft(audio, size) * room, size)[: len(audio)], self.rng)
-        return self._heard(label, audio, self._scenes.heard(audio, self.rng))
+        acoustics, draws = self._acoustics, self._draws
+        row = acoustics.with_noise(acoustics.in_rooms(draws.tensor(audio[None]), 1, draws), 1, draws)
+        return self._heard(label, row, acoustics.heard(row, draws))
 
     def noise(self) -> Heard:
-        audio = self._scenes.acoustics.noise(CLIP_HOPS * self._hop, self.rng)
-        return self._heard("", audio, self._scenes.heard(audio, self.rng))
+        row = self._acoustics.noise(CLIP_HOPS * self._hop, self._draws)
+        return self._heard("", row, self._acoustics.heard(row, self._draws))
 
     def stream(self, recording: Recording, over: Recording | None) -> Heard:
         """A sound that begins at any moment of a hop after some seconds of noise, or of another sound."""
@@ -80,6 +79,6 @@ class Player:
         return self.in_a_room(recording.clip.label, audio)
 
     @torch.no_grad()
-    def _heard(self, label: str, audio: Floats, mel: Tensor) -> Heard:
-        pooled = self._network(mel[None].to(next(self._network.parameters()).device)).pooled[0]
-        return Heard(label, pooled.cpu().numpy(), audio.reshape(-1, self._hop).var(1))
+    def _heard(self, label: str, audio: Tensor, mel: Tensor) -> Heard:
+        powers = audio.reshape(-1, self._hop).var(1, correction=0)
+        return Heard(label, self._network(mel).pooled[0].cpu().numpy(), powers.cpu().numpy())

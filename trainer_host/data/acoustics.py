@@ -1,72 +1,105 @@
-"""What lies between a sound and the model: a room, noise and a microphone."""
+"""What lies between a sound and the model: a room, noise and a microphone. It works on batches, on the device."""
 
 from __future__ import annotations
 
 import numpy as np
+import torch
 from scipy import fft
+from torch import Tensor
+from torch.nn import functional as F
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import loudest_rms, recoloured, room_response, room_tone
-from edge_cl.model.frontend import MelSettings
+from edge_cl.audio.synthesis import recoloured, room_response, room_tone
 from trainer_host.data.corpus import Corpus
+from trainer_host.data.draws import Draws
+from trainer_host.data.stock import Stock
+from trainer_host.models.frontend import Frontend
+from trainer_host.recipe import Recipe
 
 NOISE_TAKES, NOISE_SECONDS = 240, 6
-MADE_UP_ROOMS = 40
-SNR_DB = (3.0, 30.0)
+MADE_UP_ROOMS, ECHO_S = 40, 0.96
+LEVEL_DBFS = (-56.0, -4.0)
+MOST_KNOTS = 8
 
 
 class Acoustics:
     """The corpus's rooms and noise, widened with made-up ones."""
 
-    def __init__(self, corpus: Corpus, mel: MelSettings, seed: int) -> None:
-        rng, self._rate = np.random.default_rng(seed), mel.sample_rate
-        measured = [room.read() for room in corpus.rooms]
-        rooms = [room[max(0, int(np.argmax(np.abs(room) > 0.1)) - 16) :] for room in measured]
-        self._rooms = rooms + [room_response(self._rate, rng) for _ in range(MADE_UP_ROOMS)]
-        self._room_spectra: dict[tuple[int, int], Floats] = {}
-        self._corpus, self._seed = corpus, seed
-        self._takes: dict[int, Floats] = {}
-        self._band_hz = np.fft.rfftfreq(mel.frame_samples, 1 / self._rate)[mel.filters().argmax(0)].clip(min=1)
+    def __init__(self, corpus: Corpus, recipe: Recipe, device: torch.device) -> None:
+        self._corpus, self._recipe, self._rate = corpus, recipe, recipe.sample_rate
+        self.frontend, self.echo_samples = (
+            Frontend(recipe.mel, recipe.centred_frames).to(device),
+            round(ECHO_S * self._rate),
+        )
+        rng, measured = np.random.default_rng(recipe.seed), [room.read() for room in corpus.rooms]
+        rooms = [np.ones(1), *(room[max(0, int(np.argmax(np.abs(room) > 0.1)) - 16) :] for room in measured)]
+        rooms += [room_response(self._rate, rng) for _ in range(MADE_UP_ROOMS)]
+        padded = np.stack([np.pad(room, (0, self.echo_samples))[: self.echo_samples] for room in rooms])
+        self._rooms = torch.from_numpy(padded).float().to(device)  # the first changes nothing
+        self._takes = Stock(self._take, NOISE_TAKES, NOISE_SECONDS * self._rate, device)
+        bins_hz = np.fft.rfftfreq(recipe.frame_samples, 1 / self._rate)
+        self._band_hz = bins_hz[recipe.mel.filters().argmax(0)].clip(min=1)
 
-    def room(self, size: int, longest: int, rng: np.random.Generator) -> Floats:
-        """A random room's first `longest` samples, as a spectrum for an FFT of `size`."""
-        key = (int(rng.integers(len(self._rooms))), size)
-        if key not in self._room_spectra:
-            self._room_spectra[key] = fft.rfft(self._rooms[key[0]][:longest], size)
-        return self._room_spectra[key]
+    def levels(self, audio: Tensor) -> Tensor:
+        """[batch, 1]: `edge_cl.audio.synthesis.loudest_rms` of each row."""
+        block = min(self._rate // 20, audio.shape[1])
+        power = torch.linalg.vector_norm(audio.unfold(1, block, block), dim=2).square() / block
+        return F.avg_pool1d(F.pad(power, (9, 0))[:, None], 10, 1).amax(2).sqrt() + 1e-9
 
-    def noise(self, num_samples: int, rng: np.random.Generator) -> Floats:
+    def in_rooms(self, audio: Tensor, chance: float, draws: Draws) -> Tensor:
+        """As loud as before."""
+        size = fft.next_fast_len(audio.shape[1] + self.echo_samples, real=True)
+        rooms = self._rooms[draws.tensor(draws.integers(1, len(self._rooms)) * draws.chance(chance))]
+        wet: Tensor = torch.fft.irfft(torch.fft.rfft(audio, size) * torch.fft.rfft(rooms, size), size)
+        return wet[:, : audio.shape[1]] * (self.levels(audio) / self.levels(wet))
+
+    def noise(self, num_samples: int, draws: Draws) -> Tensor:
         """At about unit level."""
-        take = self._take(int(rng.integers(NOISE_TAKES)))
-        start = rng.integers(max(1, len(take) - num_samples))
-        return np.resize(take[start : start + num_samples], num_samples)
+        return self._takes.stretches(draws.integers(0, NOISE_TAKES), num_samples, draws)
 
-    def with_noise(self, audio: Floats, rng: np.random.Generator) -> Floats:
-        level = loudest_rms(audio, self._rate) * 10 ** (-rng.uniform(*SNR_DB) / 20)
-        return audio + self.noise(len(audio), rng) * np.float32(level)
+    def with_noise(self, audio: Tensor, chance: float, draws: Draws) -> Tensor:
+        gain = 10 ** (-draws.uniform(*self._recipe.snr_db) / 20) * draws.chance(chance)
+        return audio.addcmul(self.noise(audio.shape[1], draws), self.levels(audio) * draws.column(gain))
 
-    def microphone(self, rng: np.random.Generator) -> Floats:
-        """A gain in power for each mel band: an uneven response, often with the ends cut off."""
-        bands, knots = np.arange(len(self._band_hz)), int(rng.integers(3, 9))
-        decibels = np.interp(bands, np.linspace(0, bands[-1], knots), rng.normal(0, rng.uniform(0, 5), knots))
-        gain = 10 ** (decibels / 10)
-        if rng.random() < 0.45:
-            gain /= 1 + (np.exp(rng.uniform(np.log(50), np.log(450))) / self._band_hz) ** (2 * rng.integers(1, 5))
-        if rng.random() < 0.4:
-            # A digital Butterworth filter, which falls to nothing at half the sample rate.
-            warped = np.tan(np.pi * np.minimum(self._band_hz / self._rate, 0.499))
-            gain /= 1 + (warped / np.tan(np.pi * rng.uniform(0.17, 0.48))) ** (2 * rng.integers(2, 7))
-        return np.asarray(gain, np.float32)
+    def recorded(self, audio: Tensor, draws: Draws) -> Tensor:
+        """Mel power through a random microphone: an uneven response, often with the ends cut off."""
+        place = np.linspace(0, 1, len(self._band_hz), endpoint=False) * draws.integers(2, MOST_KNOTS)[:, None]
+        knots = draws.normal(MOST_KNOTS) * draws.uniform(0, 5)[:, None]
+        below, above = (np.take_along_axis(knots, place.astype(int) + side, 1) for side in (0, 1))
+        gain = 10 ** ((below + (above - below) * (place % 1)) / 10)
+        low_hz = np.exp(draws.uniform(np.log(50), np.log(450))) * draws.chance(0.45)
+        gain /= 1 + (low_hz[:, None] / self._band_hz) ** (2 * draws.integers(1, 5)[:, None])
+        # A digital Butterworth filter, which falls to nothing at half the sample rate.
+        warped = np.tan(np.pi * np.minimum(self._band_hz / self._rate, 0.499))
+        narrowing = draws.chance(0.4) / np.tan(np.pi * draws.uniform(0.17, 0.48))
+        gain /= 1 + (warped * narrowing[:, None]) ** (2 * draws.integers(2, 7)[:, None])
+        return self.frontend.power(audio) * draws.tensor(gain[:, None])
+
+    def heard(self, audio: Tensor, draws: Draws) -> Tensor:
+        """Log-mel frames at a random level, half of them with the electronics' own hiss, which no filter removes."""
+        power = self.recorded(audio * draws.column(10 ** (draws.uniform(*LEVEL_DBFS) / 20)) / self.levels(audio), draws)
+        hiss = draws.tensor((10 ** draws.uniform(-12, -8.5) * draws.chance(0.5))[:, None, None])
+        source = torch.Generator(draws.device).manual_seed(int(draws.rng.integers(2**62)))
+        flicker = -torch.rand(power.shape, generator=source, device=draws.device).neg().log1p()
+        return self.frontend.compress(power.addcmul(flicker, hiss))
 
     def _take(self, index: int) -> Floats:
-        if index not in self._takes:
-            rng, size = np.random.default_rng([self._seed, index]), NOISE_SECONDS * self._rate
-            take = room_tone(size, self._rate, rng)
-            if self._corpus.noise and rng.random() < 0.65:
-                source = self._corpus.noise[rng.integers(len(self._corpus.noise))].read()
-                length = fft.next_fast_len(int(size * np.exp(rng.uniform(-0.4, 0.4))), real=True)
-                piece = np.resize(np.roll(source, rng.integers(len(source))), length)
-                recorded = recoloured(fft.irfft(fft.rfft(piece), size), rng, rng.normal(0, 1.2), rng.uniform(0, 4))
-                take = recorded + take * np.float32(10 ** rng.uniform(-2, -0.3))
-            self._takes[index] = take
-        return self._takes[index]
+        rng, size = np.random.default_rng([self._recipe.seed, index]), NOISE_SECONDS * self._rate
+        take = room_tone(size, self._rate, rng)
+        if self._corpus.noise and rng.random() < 0.65:
+            source = self._corpus.noise[rng.integers(len(self._corpus.noise))]
+            length = fft.next_fast_len(int(size * np.exp(rng.uniform(-0.4, 0.4))), real=True)
+            count = min(length, source.num_samples)
+            piece = np.resize(source.read(int(rng.integers(source.num_samples - count + 1)), count), length)
+            recorded = recoloured(fft.irfft(fft.rfft(piece), size), rng, rng.normal(0, 1.2), rng.uniform(0, 4))
+            take = recorded + take * np.float32(10 ** rng.uniform(-2, -0.3))
+        return take
+
+
+def masked(mel: Tensor, axis: int, chance: float, draws: Draws) -> Tensor:
+    """SpecAugment: up to a seventh of the steps (axis 1) or of the bands (axis 2) becomes the row's mean."""
+    size = mel.shape[axis]
+    width = draws.integers(1, max(2, size // 7)) * draws.chance(chance)
+    offset = np.arange(size) - (draws.uniform() * (size - width)).astype(int)[:, None]
+    hidden = draws.tensor((offset >= 0) & (offset < width[:, None])).unsqueeze(3 - axis)
+    return torch.where(hidden, mel.mean((1, 2), keepdim=True), mel)

@@ -11,10 +11,10 @@ import numpy as np
 from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
 from edge_cl.disk import write_whole
-from edge_cl.errors import EdgeError
 from trainer_host.data.manifest import Clip
 
 FULL_SCALE = 32_767
+HEADER_BYTES = 4  # the peak, as float32
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Recording:
     clip: Clip
     file: Path
     num_samples: int
+    peak: float  # what full range was in the clip
 
     def read(self, start: int = 0, count: int | None = None) -> Floats:
         """`count` samples from `start`, with zeros wherever that lies outside the recording."""
@@ -36,7 +37,7 @@ class Recording:
         return audio
 
     def _samples(self, first: int, last: int) -> Floats:
-        return np.fromfile(self.file, "<i2", last - first, offset=2 * first)
+        return np.fromfile(self.file, "<i2", last - first, offset=HEADER_BYTES + 2 * first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,21 +50,20 @@ class Replayed(Recording):
 
     @classmethod
     def of(cls, audio: Floats, label: str) -> Replayed:
-        return cls(Clip(Path(), label, ""), Path(), len(audio), _full_range(audio))
+        return cls(Clip(Path(), label, ""), Path(), len(audio), float(np.abs(audio).max()), _full_range(audio))
 
     def _samples(self, first: int, last: int) -> Floats:
         return self.samples[first:last]
 
 
 def _full_range(audio: Floats) -> Floats:
-    return np.asarray(np.round(audio * (FULL_SCALE / np.abs(audio).max())), "<i2")
+    return np.asarray(np.round(audio * (FULL_SCALE / (float(np.abs(audio).max()) or 1))), "<i2")
 
 
 def cached(clip: Clip, sample_rate: int, folder: Path) -> Recording:
-    file = folder / f"{hashlib.sha256(clip.path.read_bytes()).hexdigest()[:24]}-{sample_rate}.pcm"
+    """A silent clip has no samples."""
+    file = folder / f"{hashlib.sha256(clip.path.read_bytes()).hexdigest()[:24]}-{sample_rate}.s16"
     if not file.exists():
         audio = read_file(clip.path, sample_rate)
-        if not audio.any():
-            raise EdgeError(f"{clip.path} is silent; take it out of the data")
-        write_whole(file, np.trim_zeros(_full_range(audio)).tobytes())
-    return Recording(clip, file, file.stat().st_size // 2)
+        write_whole(file, np.abs(audio).max().astype("<f4").tobytes() + np.trim_zeros(_full_range(audio)).tobytes())
+    return Recording(clip, file, (file.stat().st_size - HEADER_BYTES) // 2, float(np.fromfile(file, "<f4", 1)[0]))

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 from trainer_host.data.cache import Recording, cached
-from trainer_host.data.manifest import Clip, Manifest
+from trainer_host.data.manifest import Clip, Manifest, Split, require_files
 from trainer_host.progress import Track
 from trainer_host.recipe import Recipe
+
+log = logging.getLogger(__name__)
+SUPPORT_WEIGHT = 0.35
+ROLES_USED = {"edge": ("support", "unlabelled", "rooms", "noise"), "lejepa": ("rooms", "noise"), "snippet": ()}
 
 
 @dataclass(frozen=True)
@@ -24,76 +33,127 @@ class Corpus:
     noise: list[Recording]
 
 
+class Corpora(NamedTuple):
+    training: Corpus
+    validation: Corpus
+    scored: Corpus
+
+
 def role_of(clip: Clip, recipe: Recipe) -> str:
     role = recipe.roles.get(clip.set, "sounds")
     return "unlabelled" if role in ("sounds", "support") and not clip.label else role
 
 
-def usable_clips(manifest: Manifest, recipe: Recipe, known: Sequence[str] = ()) -> Manifest:
+def scored_split(clips: Manifest, recipe: Recipe) -> Split:
+    if recipe.scored_on == "snippets":
+        return "train"
+    untested = recipe.model != "snippet" and all(clip.split != "test" for clip in clips)
+    return "validation" if recipe.scored_on == "validation" or untested else "test"
+
+
+def usable_clips(
+    manifest: Manifest, recipe: Recipe, known: Sequence[str] = (), learned_domains: Sequence[str] = ()
+) -> Manifest:
     """The clips to train on, and those to score. `known` are the labels of the run that this one continues."""
     wanted = [clip for clip in manifest if _is_wanted(clip, recipe, known)]
-    clips = [clip for clip in wanted if clip.split != "test"]
-    labels = _labels(clips, recipe)
-    if missing := [label for label in recipe.labels if label not in labels]:
+    clips = [clip for clip in wanted if clip.split != "train" or clip.domain not in learned_domains]
+    labels = _labels([clip for clip in clips if clip.split != "test"], recipe)
+    if missing := [label for label in recipe.labels if label not in (*labels, *known)]:
         raise EdgeError(f"the data has no training clips of '{missing[0]}', which the recipe's labels name")
+    if not labels and len(clips) < len(wanted):
+        raise EdgeError(f"the earlier run has learned {', '.join(learned_domains)}; give clips of another domain")
     if len(labels) < (1 if known else 2):
         raise EdgeError(
             f"training needs clips of at least {'one label' if known else 'two labels'} outside the test split"
         )
-    if recipe.scored_on == "test":
-        return [clip for clip in wanted if clip.split != "validation"]
-    if recipe.scored_on == "snippets" or any(clip.split == "validation" for clip in clips):
+    if recipe.model == "snippet" and recipe.scored_on != "validation":
         return clips
-    held = _held_out_groups(clips, recipe)
-    return [replace(clip, split="validation") if clip.group in held else clip for clip in clips]
+    marked = {clip.domain for clip in clips if clip.split == "validation"}
+    unsplit = [
+        c for c in clips if c.split == "train" and (c.domain not in marked if recipe.domains_per_task else not marked)
+    ]
+    held = _held_out_groups(unsplit, recipe)
+    return [
+        replace(clip, split="validation") if clip.split == "train" and clip.group in held else clip for clip in clips
+    ]
 
 
 def _is_wanted(clip: Clip, recipe: Recipe, known: Sequence[str]) -> bool:
     role = role_of(clip, recipe)
-    if role == "sounds":
-        return not recipe.labels or clip.label in recipe.labels or (clip.label in known and clip.split != "train")
-    return role != "unused" and recipe.model == "edge"
+    if role != "sounds":
+        return role in ROLES_USED[recipe.model] and clip.split != "test"
+    if (clip.split == "test" and recipe.scored_on != "test") or (recipe.domains and clip.domain not in recipe.domains):
+        return False
+    return not recipe.labels or clip.label in recipe.labels or (clip.label in known and clip.split != "train")
 
 
 def _held_out_groups(clips: Manifest, recipe: Recipe) -> set[str]:
-    """A share of the groups of each label in each set. A label's only group stays in training."""
-    strata: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    """A share of the groups of each label in each set and domain. A label's only group stays in training."""
+    strata: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     for clip in clips:
         if role_of(clip, recipe) != "noise":
             # Ordered by file name, so that the same data splits the same way wherever it lies.
-            strata[clip.set, clip.label].setdefault(clip.group, zlib.crc32(f"{recipe.seed}{clip.path.name}".encode()))
+            order = zlib.crc32(f"{recipe.seed}{clip.path.name}".encode())
+            strata[clip.set, clip.domain, clip.label].setdefault(clip.group, order)
     held: set[str] = set()
     for groups in strata.values():
         count = min(max(1, round(recipe.validation_share * len(groups))), len(groups) - 1)
         held.update(sorted(groups, key=groups.__getitem__)[:count])
-    return held
+    return held - {min(groups, key=groups.__getitem__) for groups in strata.values() if groups.keys() <= held}
 
 
 def _labels(clips: Manifest, recipe: Recipe) -> list[str]:
     return sorted({clip.label for clip in clips if role_of(clip, recipe) == "sounds"})
 
 
-def load_corpora(
-    clips: Manifest, recipe: Recipe, cache: Path, track: Track, known: Sequence[str] = ()
-) -> tuple[Corpus, Corpus]:
-    """Training data, and the data to score. Noise is too scarce to split, so both get all of it."""
+def load_corpora(clips: Manifest, recipe: Recipe, cache: Path, track: Track, known: Sequence[str] = ()) -> Corpora:
+    """Noise is too scarce to split, so each corpus gets all of it."""
+    require_files(clips)
     labels = [*known, *(label for label in _labels(clips, recipe) if label not in known)]
     parts: dict[tuple[str, str], list[Recording]] = defaultdict(list)
     for clip in track(clips, "Decoding"):
         role = role_of(clip, recipe)
         if role == "support":
             role = "sounds" if clip.label in labels else "unlabelled"
-        kept = clip if role == "sounds" else replace(clip, label="")
-        parts[clip.split, role].append(cached(kept, recipe.sample_rate, cache))
-    noise = parts["train", "noise"] + parts["validation", "noise"]
-    train, scored = (
-        Corpus(labels, parts[split, "sounds"], parts[split, "unlabelled"], parts[split, "rooms"], noise)
-        for split in ("train", "train" if recipe.scored_on == "snippets" else recipe.scored_on)
+        recording = cached(clip if role == "sounds" else replace(clip, label=""), recipe.sample_rate, cache)
+        if recording.num_samples or clip.split == "test":
+            parts[clip.split, role].append(recording)
+        else:
+            log.warning("Left out %s: it is silent.", clip.path)
+    noise, split = parts["train", "noise"] + parts["validation", "noise"], scored_split(clips, recipe)
+    training, validation, scored = (
+        Corpus(labels, parts[own, "sounds"], parts[own, "unlabelled"], parts[own, "rooms"], noise)
+        for own in ("train", "validation", split)
     )
-    if missing := set(labels) - {*known, *(recording.clip.label for recording in train.sounds)}:
-        raise EdgeError(f"the label '{min(missing)}' has no training clips, only {recipe.scored_on} clips")
-    if not scored.sounds and recipe.scored_on == "test":
+    if missing := set(labels) - {*known, *(recording.clip.label for recording in training.sounds)}:
+        example = next(clip for clip in clips if clip.label == min(missing))
+        raise EdgeError(f"the label '{example.label}' of {example.path} has no training clips; add some, or drop it")
+    if not scored.sounds and split == "test":
         raise EdgeError("the data has no test split to score; mark one, or --set scored_on=validation")
     if not scored.sounds:
         raise EdgeError("no labelled clip is left for validation; give each label at least two recordings")
-    return train, scored
+    return Corpora(training, validation, scored)
+
+
+def sampling_odds(sounds: list[Recording], recipe: Recipe) -> Floats:
+    """Groups count equally within a label, and a label with ten times the groups is drawn twice as often."""
+    clips = [recording.clip for recording in sounds]
+    group_sizes = Counter((clip.label, clip.group) for clip in clips)
+    odds = np.array([group_sizes[clip.label, clip.group] ** -0.75 for clip in clips])
+    odds *= [SUPPORT_WEIGHT if role_of(clip, recipe) == "support" else 1 for clip in clips]
+    _, label_of = np.unique([clip.label for clip in clips], return_inverse=True)
+    odds *= np.bincount(label_of, odds)[label_of] ** -0.7
+    return np.asarray(odds / odds.sum())
+
+
+def varied_sounds(corpus: Corpus, recipe: Recipe, per_label: int, rng: np.random.Generator) -> list[Recording]:
+    """Up to `per_label` of each label, from as many groups as possible, and supporting sets last."""
+    sounds = [corpus.sounds[i] for i in rng.permutation(len(corpus.sounds))]
+    seen: Counter[object] = Counter()
+
+    def nth(key: object) -> int:
+        seen[key] += 1
+        return seen[key]
+
+    sounds.sort(key=lambda r: (role_of(r.clip, recipe) == "support", nth((r.clip.label, r.clip.group))))
+    return [recording for recording in sounds if nth(recording.clip.label) <= per_label]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from edge_cl.errors import EdgeError
 
 Split = Literal["train", "validation", "test"]
 
@@ -17,6 +19,14 @@ class Clip:
     split: Split = "train"
     set: str = ""  # the recipe gives each set its role
     domain: str = ""
+    origin: str = field(default="", compare=False)  # the table and line that name it
 
 
 Manifest = list[Clip]
+
+
+def require_files(clips: Manifest) -> None:
+    """Only those about to be opened: the audio of a domain that is learned may be gone."""
+    for clip in clips:
+        if not clip.path.is_file():
+            raise EdgeError(f"{clip.origin or 'the data'}: there is no file {clip.path}")

@@ -12,6 +12,7 @@ from pathlib import Path
 from edge_cl.audio.files import labelled_files
 from edge_cl.errors import EdgeError
 from edge_cl.learning.knowledge import clean_name
+from trainer_host.data import dcase
 from trainer_host.data.manifest import Clip, Manifest, Split
 
 ESC50_TEST_FOLD = "5"
@@ -43,6 +44,8 @@ def _read(source: Path) -> Manifest:
         return _table(source / "clips.csv")
     if (source / "meta" / "esc50.csv").is_file():
         return _esc50(source)
+    if (source / dcase.SETUP / dcase.TRAINING_LIST).is_file():
+        return _dcase(source)
     folders = labelled_files(source).items()
     return [Clip(path.resolve(), clean_name(label), str(path.resolve())) for label, paths in folders for path in paths]
 
@@ -53,18 +56,36 @@ def _table(table: Path) -> Manifest:
         split = SPLITS.get(row.get("split", "").lower())
         if split is None:
             raise EdgeError(f"{where}: the split '{row['split']}' is not train, validation or test")
-        path = _existing(table.parent / row["path"].replace("\\", os.sep), where)
+        path = _path(table.parent, row["path"])
         group = row.get("group") or str(path)
-        clips.append(Clip(path, _label(row["label"], where), group, split, row.get("set", ""), row.get("domain", "")))
+        label = _label(row["label"], where)
+        clips.append(Clip(path, label, group, split, row.get("set", ""), row.get("domain", ""), where))
     return clips
 
 
 def _esc50(root: Path) -> Manifest:
     clips = []
     for where, row in _rows(root / "meta" / "esc50.csv", ("filename", "fold", "category", "src_file")):
-        path = _existing(root / "audio" / row["filename"], where)
+        path = _path(root / "audio", row["filename"])
         split: Split = "test" if row["fold"] == ESC50_TEST_FOLD else "train"
-        clips.append(Clip(path, _label(row["category"], where), f"fs{row['src_file']}", split, "esc50"))
+        clips.append(Clip(path, _label(row["category"], where), f"fs{row['src_file']}", split, "esc50", "", where))
+    return clips
+
+
+def _dcase(root: Path) -> Manifest:
+    clips = []
+    lists: dict[Split, str] = {"train": dcase.TRAINING_LIST, "test": dcase.TEST_LIST}
+    for split, table in ((split, root / dcase.SETUP / name) for split, name in lists.items()):
+        lines = table.read_text(encoding="utf-8-sig", errors="replace").splitlines() if table.is_file() else []
+        for where, cells in (
+            (f"{table}, line {n}", line.split("\t")) for n, line in enumerate(lines, 1) if line.strip()
+        ):
+            if len(cells) < 3:
+                raise EdgeError(f"{where}: expected a file, a class and a domain, separated by tabs")
+            path, label, domain = _path(root, cells[0].strip()), cells[1].strip(), cells[2].strip()
+            if (label := dcase.SPELLINGS.get(label, label)) not in dcase.CLASSES:
+                raise EdgeError(f"{where}: '{label}' is not one of the challenge's classes")
+            clips.append(Clip(path, label, str(path), split, "", domain, where))
     return clips
 
 
@@ -75,10 +96,8 @@ def _label(text: str, where: str) -> str:
         raise EdgeError(f"{where}: {error}") from error
 
 
-def _existing(path: Path, where: str) -> Path:
-    if not path.is_file():
-        raise EdgeError(f"{where}: there is no file {path}")
-    return path.resolve()
+def _path(folder: Path, text: str) -> Path:
+    return (folder / text.replace("\\", os.sep).replace("\0", "")).resolve()
 
 
 def _rows(table: Path, required: tuple[str, ...]) -> Iterator[tuple[str, dict[str, str]]]:

@@ -1,34 +1,30 @@
-"""Training examples: one or two sounds, heard somewhere. A batch depends only on the seed and its number."""
+"""The edge model's training examples: one or two sounds, heard somewhere."""
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import fft
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.nn import functional as F
 
-from edge_cl.arrays import Floats, unit
-from edge_cl.audio.synthesis import loudest_rms, random_beeper
-from trainer_host.data.acoustics import Acoustics
-from trainer_host.data.beepers import CODE_SIZE, code_of
-from trainer_host.data.cache import Recording
-from trainer_host.data.corpus import Corpus, role_of
-from trainer_host.models.frontend import Frontend
+from edge_cl.arrays import Floats
+from trainer_host.data.acoustics import Acoustics, masked
+from trainer_host.data.beepers import Beepers
+from trainer_host.data.corpus import Corpus, sampling_odds
+from trainer_host.data.draws import Draws
+from trainer_host.data.tape import Tape, fitting_numbers
 from trainer_host.recipe import Recipe
 from trainer_host.teacher import Teacher
 
-LEVEL_DBFS = (-56.0, -4.0)
-ECHO_HOPS = 2  # room left in the FFT for reverberation
-BLOCK_SAMPLES = 640  # of a recording's loudness curve
+PAST_HOPS = 2  # before the window, in the longest scenes
 SPEED_STEPS = 5  # each way; few enough for the FFT library to keep a plan for each
+SPEEDS_PER_BATCH = 3
 TEACHER_SHARE = 0.2  # of a labelled sound's target
-SUPPORT_WEIGHT = 0.35
-COMPANION_CHANCE = 0.25  # that the second of two sounds is one of the recipe's companions
+COMPANION_UNDER_DB, OTHER_UNDER_DB = (-8.0, 10.0), (0.0, 24.0)
 
 
 class Batch(NamedTuple):
@@ -36,162 +32,134 @@ class Batch(NamedTuple):
     presence: Tensor  # [batch, labels + 1], the background last; all zero where unknown
     features: Tensor  # the teacher's, or zero
     codes: Tensor  # a beeper's, or zero
-    unlabelled: Tensor  # [batch]: how present a recording without a label is
+    unlabelled: Tensor  # [batch, 1]: how present a recording without a label is
 
 
-@dataclass
-class Sound:
-    spectrum: Floats  # of the whole crop and the echo's room after it
-    presence: Floats
-    features: Floats
-    code: Floats
-    unlabelled: float = 0.0
+class Sounds(NamedTuple):
+    audio: Tensor
+    presence: Tensor
+    features: Tensor
+    unlabelled: Tensor
 
 
-class Scenes(Dataset[Batch]):
-    def __init__(self, corpus: Corpus, recipe: Recipe, teacher: Teacher | None = None, other_share: float = 0) -> None:
+class Scenes:
+    def __init__(
+        self,
+        corpus: Corpus,
+        recipe: Recipe,
+        device: torch.device,
+        teacher: Teacher | None = None,
+        other_share: float = 0,
+    ) -> None:
         """`other_share` of the recorded sounds come from `corpus.unlabelled`, where replayed ones are put too."""
-        self._other_share = other_share if corpus.unlabelled else 0
-        self.corpus, self.recipe, self._teacher = corpus, recipe, teacher
-        self.acoustics = Acoustics(corpus, recipe.mel, recipe.seed)
-        self._frontend = Frontend(recipe.mel)
-        self._loudness: dict[Recording, Floats] = {}
-        odds = _sampling_odds(corpus.sounds, recipe)
-        self._odds = np.cumsum(odds)
-        self._companion_odds = np.cumsum(odds * [sound.clip.label in recipe.companions for sound in corpus.sounds])
+        self.corpus, self.recipe, self._device, self._teacher = corpus, recipe, device, teacher
         self.feature_size = teacher.size if teacher else 1
+        self._longest = (recipe.window_hops + PAST_HOPS) * recipe.hop_samples
+        self._acoustics = Acoustics(corpus, recipe, device)
+        self._beepers = Beepers(recipe.sample_rate, self._longest, recipe.seed, device)
+        others = corpus.unlabelled if other_share else []
+        self._recordings, odds = corpus.sounds + others, sampling_odds(corpus.sounds, recipe)
+        self._odds = np.append(odds * (1 - other_share), [other_share / len(others) for _ in others]) + 1e-12
+        self._labels = np.array([corpus.labels.index(r.clip.label) if r.clip.label else -1 for r in self._recordings])
+        self._is_companion = np.array([recording.clip.label in recipe.companions for recording in self._recordings])
+        self._loaded = np.zeros(0, int)  # the numbers of the recordings on the tape
 
-    def __getitem__(self, number: int) -> Batch:
-        rng = np.random.default_rng([self.recipe.seed, number])
+    def load(self, epoch: int) -> None:
+        """Data that a tape cannot hold takes turns, epoch by epoch."""
+        if len(self._loaded) < len(self._recordings):
+            self._loaded = fitting_numbers(self._recordings, np.random.default_rng([self.recipe.seed, epoch]))
+            longest = 2 * math.ceil(self._longest * math.exp(self.recipe.speed_range))
+            vars(self).pop("_tape", None)  # so that two are never in memory
+            self._tape = Tape([self._recordings[number] for number in self._loaded], longest, self._device)
+
+    def batch(self, size: int, rng: np.random.Generator) -> Batch:
+        """Recorded sounds, then beepers, then nothing but noise."""
+        recipe, acoustics, window = self.recipe, self._acoustics, self.recipe.window_hops
         # Mostly one window; also the partial windows that begin a stream, and a window with a past.
-        window = self.recipe.window_hops
-        hops = int(rng.choice([1, window // 2, window, window + 2], p=[0.04, 0.14, 0.67, 0.15]))
-        audio, sounds = zip(*(self._scene(hops, rng) for _ in range(self.recipe.batch_size)), strict=True)
-        mel = torch.stack([self._masked(self.heard(one, rng), rng) for one in audio])
-        targets = zip(*((s.presence, s.features, s.code, s.unlabelled) for s in sounds), strict=True)
-        return Batch(mel, *(torch.from_numpy(np.stack(target)).float() for target in targets))
+        hops = rng.choice([1, window // 2, window, window + PAST_HOPS], p=[0.04, 0.14, 0.67, 0.15])
+        span = int(hops) * recipe.hop_samples
+        num_beepers, num_noises = (math.ceil(size * share) for share in (recipe.beeper_share, recipe.background_share))
+        num_sounds = max(1, size - num_beepers - num_noises)
+        audio, *targets = self._mixtures(num_sounds, span, rng)
+        beeps, codes = self._beepers(span, Draws(rng, num_beepers, self._device))
+        sounding = Draws(rng, num_sounds + num_beepers, self._device)
+        audio = acoustics.in_rooms(torch.cat([audio, beeps]), recipe.room_chance, sounding)
+        audio = acoustics.with_noise(audio, recipe.noise_chance, sounding)
+        idle = Draws(rng, num_noises, self._device)
+        audio = torch.cat([audio, acoustics.noise(span, idle) * idle.column(idle.chance(0.95))])
+        presence, features, unlabelled = (F.pad(target, (0, 0, 0, len(audio) - num_sounds)) for target in targets)
+        presence[sounding.count :, -1] = 1
+        draws = Draws(rng, len(audio), self._device)
+        mel = masked(acoustics.heard(audio, draws), 2, 0.3, draws)
+        return Batch(mel, presence, features, F.pad(codes, (0, 0, num_sounds, num_noises)), unlabelled)
 
-    def heard(self, audio: Floats, rng: np.random.Generator) -> Tensor:
-        """Log-mel frames of `audio` through a random microphone, at a random level."""
-        gain = 10 ** (rng.uniform(*LEVEL_DBFS) / 20) / loudest_rms(audio, self.recipe.sample_rate)
-        power = self._frontend.power(torch.from_numpy(audio * np.float32(gain))).numpy()
-        power *= self.acoustics.microphone(rng)
-        if rng.random() < 0.5:  # the electronics' own hiss, which no filter removes
-            power += 10 ** rng.uniform(-12, -8.5) * rng.standard_exponential(power.shape, np.float32)
-        return self._frontend.compress(torch.from_numpy(power))
+    def _mixtures(self, count: int, span: int, rng: np.random.Generator) -> Sounds:
+        """Some over a companion, which goes on throughout, and some over any other sound."""
+        recipe, odds = self.recipe, self._odds[self._loaded]
+        shares = np.array_split(np.arange(count), min(count, SPEEDS_PER_BATCH))
+        parts = [self._recorded(odds, span, Draws(rng, len(share), self._device), True) for share in shares]
+        order = torch.from_numpy(rng.permutation(count)).to(self._device, non_blocking=True)
+        sounds, at = Sounds(*(torch.cat(column)[order] for column in zip(*parts, strict=True))), 0
+        companions = odds * self._is_companion[self._loaded]
+        for chance, own_odds, under_db in (
+            (recipe.companion_chance if companions.any() else 0, companions, COMPANION_UNDER_DB),
+            (recipe.mix_chance, odds, OTHER_UNDER_DB),
+        ):
+            draws = Draws(rng, min(round(chance * count), count - at), self._device)
+            if draws.count:
+                second = self._recorded(own_odds, span, draws, own_odds is odds)
+                _mix(Sounds(*(part[at : at + draws.count] for part in sounds)), second, draws.uniform(*under_db), draws)
+                at += draws.count
+        return sounds
 
-    def _scene(self, hops: int, rng: np.random.Generator) -> tuple[Floats, Sound]:
-        recipe = self.recipe
-        count, size = hops * recipe.hop_samples, (hops + ECHO_HOPS) * recipe.hop_samples
-        kind = rng.random()
-        if kind < recipe.background_share:
-            nothing = self._sound(np.zeros(0))
-            nothing.presence[-1] = 1
-            return self.acoustics.noise(count, rng) * np.float32(rng.random() > 0.05), nothing
-        if kind < recipe.background_share + recipe.beeper_share:
-            sound = self._beeper(count, size, rng)
-        else:
-            sound = self._recorded(self._choose(rng), count, size, rng)
-            if rng.random() < recipe.mix_chance:
-                if rng.random() < COMPANION_CHANCE and self._companion_odds[-1]:
-                    second, under_db = self.corpus.sounds[_draw(self._companion_odds, rng)], rng.uniform(-6, 10)
-                else:
-                    second, under_db = self._choose(rng), rng.uniform(0, 24)
-                sound = _mixed(sound, self._recorded(second, count, size, rng), under_db)
-        if rng.random() < recipe.room_chance:
-            sound.spectrum *= self.acoustics.room(size, size - count, rng)
-        audio = fft.irfft(sound.spectrum, size)[:count]
-        return self.acoustics.with_noise(audio, rng) if rng.random() < recipe.noise_chance else audio, sound
-
-    def _sound(self, spectrum: Floats) -> Sound:
-        return Sound(spectrum, np.zeros(len(self.corpus.labels) + 1), np.zeros(self.feature_size), np.zeros(CODE_SIZE))
-
-    def _beeper(self, count: int, size: int, rng: np.random.Generator) -> Sound:
-        beeper, rate = random_beeper(rng), self.recipe.sample_rate
-        audio = beeper.play(int(count / rate / (beeper.on_s + beeper.off_s)) + 3, rate)
-        start = rng.integers(len(audio) - count)
-        audio = audio[start : start + count]
-        if rng.random() < 0.3:
-            audio[: rng.integers(count // 2)] = 0
-        sound = self._sound(fft.rfft(audio, size))
-        if audio.any():
-            sound.code = code_of(beeper)
-        return sound
-
-    def _choose(self, rng: np.random.Generator) -> Recording:
-        if self._other_share and rng.random() < self._other_share:
-            return self.corpus.unlabelled[rng.integers(len(self.corpus.unlabelled))]
-        return self.corpus.sounds[_draw(self._odds, rng)]
-
-    def _recorded(self, recording: Recording, count: int, size: int, rng: np.random.Generator) -> Sound:
-        """A crop whose last window holds a loud moment of a recording, played a little fast or slow."""
-        speed = np.exp(self.recipe.speed_range * rng.integers(-SPEED_STEPS, SPEED_STEPS + 1) / SPEED_STEPS)
-        source_size = fft.next_fast_len(round(size * speed))
-        span = count * source_size // size
-        window = min(span, self.recipe.window_hops * self.recipe.hop_samples * source_size // size)
-        start, end = self._stretch(recording, span, window, rng)
-        audio = np.pad(recording.read(start, end - start), (span - end + start, 0))
-        spectrum = np.zeros(size // 2 + 1, np.complex64)
-        shared = min(size, source_size) // 2 + 1
-        spectrum[:shared] = fft.rfft(audio / loudest_rms(audio, self.recipe.sample_rate), source_size)[:shared]
-        sound = self._sound(spectrum)
+    def _recorded(self, odds: Floats, span: int, draws: Draws, may_be_cut: bool) -> Sounds:
+        """Crops whose last window holds a loud moment of a recording, all played equally fast or slow."""
+        recipe, numbers = self.recipe, draws.rng.choice(len(odds), draws.count, p=odds / odds.sum())
+        speed = math.exp(recipe.speed_range * draws.rng.integers(-SPEED_STEPS, SPEED_STEPS + 1) / SPEED_STEPS)
+        source = fft.next_fast_len(round(span * speed), real=True)
+        window = min(source, recipe.window_hops * recipe.hop_samples * source // span)
+        start, stop, end, fade = self._stretches(numbers, window, draws, may_be_cut)
+        audio = self._tape.crops(numbers, end - source, source, draws)
+        time = torch.arange(-source, 0, device=self._device)
+        audio *= (time >= draws.column(start - end)) * ((draws.column(stop - end) - time) / draws.column(fade)).clamp(
+            0, 1
+        )
+        audio = torch.fft.irfft(torch.fft.rfft(audio), span)
+        audio /= self._acoustics.levels(audio)
+        labels = self._labels[self._loaded[numbers]]
+        labelled, size = draws.column(1.0 * (labels >= 0)), len(self.corpus.labels)
+        features, guesses = audio.new_zeros(draws.count, 1), audio.new_zeros(draws.count, size)
         if self._teacher:
-            sound.features, sound.presence[:-1] = self._teacher.opinion(recording, max(start, end - window), end)
-        if recording.clip.label:
-            sound.presence *= TEACHER_SHARE
-            sound.presence[self.corpus.labels.index(recording.clip.label)] += 1 - sound.presence.sum()
-        sound.unlabelled = float(not recording.clip.label)
-        return sound
+            features, guesses = self._teacher.opinions(
+                self._loaded[numbers], np.maximum(start, end - window), np.minimum(stop, end), draws
+            )
+        guesses *= 1 - (1 - TEACHER_SHARE) * labelled
+        rest = labelled * (1 - guesses.sum(1, keepdim=True))
+        return Sounds(
+            audio, F.pad(guesses.scatter_add(1, draws.column(labels.clip(0)), rest), (0, 1)), features, 1 - labelled
+        )
 
-    def _stretch(self, recording: Recording, span: int, window: int, rng: np.random.Generator) -> tuple[int, int]:
-        """The first and last sample to play. Some sounds have only just begun, which teaches early detection."""
-        moment = self.loud_moment(recording, rng)
-        if rng.random() < self.recipe.onset_chance:
-            return moment - window // 16, moment + int(rng.uniform(0.08, 0.45) * window)
-        end = moment + int(rng.uniform(0.1, 0.95) * window)
-        if recording.num_samples > window and rng.random() < 0.7:
-            end = int(np.clip(end, window, recording.num_samples))
-        return end - span, end
+    def _stretches(self, numbers: Floats, window: int, draws: Draws, may_be_cut: bool) -> tuple[Floats, ...]:
+        """In each recording's samples: where the sound starts and stops, where the crop ends, and how long it fades.
 
-    def loud_moment(self, recording: Recording, rng: np.random.Generator) -> int:
-        if recording not in self._loudness:
-            blocks = recording.read(0, -(-recording.num_samples // BLOCK_SAMPLES) * BLOCK_SAMPLES)
-            level = blocks.reshape(-1, BLOCK_SAMPLES).std(1)
-            self._loudness[recording] = np.cumsum(level * (level >= 0.15 * level.max()) + 1e-12)
-        return int((_draw(self._loudness[recording], rng) + 0.5) * BLOCK_SAMPLES)
-
-    @staticmethod
-    def _masked(mel: Tensor, rng: np.random.Generator) -> Tensor:
-        if rng.random() < 0.3:
-            width = rng.integers(1, max(2, mel.shape[1] // 7))
-            first = rng.integers(mel.shape[1] - width)
-            mel[:, first : first + width] = mel.mean()
-        return mel
+        Some sounds have only just begun, which teaches early detection, and some are one bark of many.
+        """
+        moment, length = self._tape.loud_moments(numbers, draws), self._tape.lengths[numbers]
+        onset = draws.chance(self.recipe.onset_chance * may_be_cut)
+        brief = draws.chance(self.recipe.brief_chance * may_be_cut) & ~onset
+        end = moment + (np.where(onset, draws.uniform(0.08, 0.45), draws.uniform(0.1, 0.95)) * window).astype(int)
+        inside = (length > window) & draws.chance(0.7 if may_be_cut else 1) & ~onset & ~brief
+        end = np.where(inside, end.clip(window, length), end)
+        start = np.where(onset | brief, moment - window // 16, 0).clip(0)
+        lasting = (np.exp(draws.uniform(math.log(0.08), math.log(0.45))) * window).astype(int)
+        stop = np.minimum(np.where(brief, moment + lasting, length), length)
+        return start, stop, end, np.where(brief, lasting / 2, 1.0)
 
 
-def _draw(cumulative: Floats, rng: np.random.Generator) -> int:
-    return min(int(np.searchsorted(cumulative, rng.random() * cumulative[-1])), len(cumulative) - 1)
-
-
-def _mixed(first: Sound, second: Sound, under_db: float) -> Sound:
-    """The second sound counts fully when within 6 dB of the first, and not at all from 18 dB under it."""
-    weight = float(np.interp(under_db, [6, 18], [1, 0]))
-    return Sound(
-        first.spectrum + second.spectrum * np.float32(10 ** (-under_db / 20)),
-        np.maximum(first.presence, weight * second.presence),
-        unit(first.features + weight * second.features),
-        first.code,
-        max(first.unlabelled, weight * second.unlabelled),
-    )
-
-
-def _sampling_odds(sounds: list[Recording], recipe: Recipe) -> Floats:
-    """Groups count equally within a label, and a label with ten times the groups is drawn twice as often."""
-    if not sounds:
-        return np.zeros(0)
-    clips = [recording.clip for recording in sounds]
-    group_sizes = Counter((clip.label, clip.group) for clip in clips)
-    odds = np.array([group_sizes[clip.label, clip.group] ** -0.75 for clip in clips])
-    odds *= [SUPPORT_WEIGHT if role_of(clip, recipe) == "support" else 1 for clip in clips]
-    _, label_of = np.unique([clip.label for clip in clips], return_inverse=True)
-    return np.asarray(odds * np.bincount(label_of, odds)[label_of] ** -0.7)
+def _mix(first: Sounds, second: Sounds, under_db: Floats, draws: Draws) -> None:
+    """Into `first`. The second sound counts fully when within 6 dB of the first, and not at all from 18 dB under it."""
+    weight = draws.column(np.interp(under_db, [6, 18], [1, 0]))
+    first.audio.addcmul_(second.audio, draws.column(10 ** (-under_db / 20)))
+    first.presence.clamp_(min=weight * second.presence)
+    first.features.copy_(F.normalize(first.features + weight * second.features, dim=1))
+    first.unlabelled.clamp_(min=weight * second.unlabelled)

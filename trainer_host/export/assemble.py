@@ -14,27 +14,34 @@ from edge_cl.audio.spectrograms import Vocoder
 from edge_cl.audio.synthesis import random_beeper, room_tone
 from edge_cl.errors import EdgeError
 from edge_cl.model.bundle import Bundle
+from trainer_host.bank.domains import DomainBank
 from trainer_host.bank.factory import Factory
+from trainer_host.bank.sets import streaming
 from trainer_host.export.calibrate import calibrate
 from trainer_host.export.convert import int8_graphs
 from trainer_host.export.generator import packed_generator
 from trainer_host.export.parity import check_parity
 from trainer_host.export.step import Step
 from trainer_host.models.frontend import Frontend
+from trainer_host.models.lejepa import LeJepa, Sliding
 from trainer_host.models.network import Network, size_of
 from trainer_host.recipe import Recipe
 from trainer_host.replay.methods import MEMORIES
 from trainer_host.run import Learned, Run
 
 log = logging.getLogger(__name__)
-PARITY_SOUNDS = 24  # of each kind
+PARITY_SOUNDS = {"edge": 24, "lejepa": 4}  # of each kind; a sliding window costs far more
 
 
 def export_bundle(run: Run, with_generator: bool = True) -> Bundle:
     recipe, learned = run.recipe, run.learned()
-    if recipe.model != "edge" or not learned.model:
-        raise EdgeError(f"{run.folder} holds a {recipe.model} model, which cannot stream; only edge models export")
-    network, factory = trained(learned.model, recipe)
+    if recipe.model == "snippet" or not learned.model:
+        raise EdgeError(f"{run.folder} holds a snippet model, which cannot stream; only edge and LeJEPa models export")
+    network, factory = (
+        trained(learned.model, recipe)
+        if recipe.model == "edge"
+        else _sliding(learned.model, recipe, len(learned.tasks))
+    )
     generator = packed_generator(learned, recipe, with_generator)
     step = Step(network, factory.layer(), (recipe.hop_steps, recipe.bands))
     size = size_of(step, step.example, recipe)
@@ -59,15 +66,25 @@ def trained(model: dict[str, Any], recipe: Recipe) -> tuple[Network, Factory]:
     return network, Factory.from_state(model["factory"])
 
 
+def _sliding(model: dict[str, Any], recipe: Recipe, num_domains: int) -> tuple[Sliding, Factory]:
+    if model["given"]:
+        log.warning(
+            "The first domain came from a checkpoint and has no prototypes, so the bundle knows only the others."
+        )
+    network, factory = streaming(LeJepa.from_state(model, recipe, num_domains), DomainBank(**model["bank"]))
+    return network, replace(factory, backgrounds=model["backgrounds"].numpy())
+
+
 def _parity_audio(learned: Learned, recipe: Recipe) -> Floats:
     """Beepers, noises and whatever the run can replay, loud and quiet by turns; then silence."""
-    rng, rate, span = np.random.default_rng(0), recipe.sample_rate, recipe.window_hops * recipe.hop_samples
-    sounds = [np.resize(random_beeper(rng).play(3, rate), span) / 4 for _ in range(PARITY_SOUNDS)]
-    sounds += [room_tone(span, rate, rng) / 10 for _ in range(PARITY_SOUNDS)]
+    rng, rate, span = np.random.default_rng(0), recipe.sample_rate, recipe.window_samples
+    count = PARITY_SOUNDS[recipe.model]
+    sounds = [np.resize(random_beeper(rng).play(3, rate), span) / 4 for _ in range(count)]
+    sounds += [room_tone(span, rate, rng) / 10 for _ in range(count)]
     if learned.memory:
         torch.manual_seed(0)
         vocoder, memory = Vocoder(recipe.mel), MEMORIES[recipe.replay](recipe, learned.memory)
-        sounds += [vocoder(one.numpy(), rng) for one in memory.sample(2 * PARITY_SOUNDS).spectrograms]
+        sounds += [vocoder(one.numpy(), rng) for one in memory.sample(2 * count).spectrograms]
     played = [
         sounds[index] * np.float32(0.02 if at % 2 else 2) for at, index in enumerate(rng.permutation(len(sounds)))
     ]

@@ -5,14 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from trainer_host.models.network import Network
 from trainer_host.models.streaming import Memory
 
 
 class Step(nn.Module):
     """One hop, with the inputs and output that `edge_cl.model.graphs` describes."""
 
-    def __init__(self, network: Network, embed: nn.Linear, hop_shape: tuple[int, int]) -> None:
+    def __init__(self, network: nn.Module, embed: nn.Module, hop_shape: tuple[int, int]) -> None:
         super().__init__()
         self.network, self.embed = network, embed
         self.eval().requires_grad_(False)

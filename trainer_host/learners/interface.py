@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from trainer_host.fitting import History
+from trainer_host.metrics import Answer
 from trainer_host.replay.memory import Critic, Examples, Memory
 
 
@@ -21,8 +22,8 @@ class Learner(Protocol):
 
     def critic(self, originals: Tensor) -> Critic: ...
 
-    def recalls(self) -> dict[str, float]:
-        """In percent, for each label that has held-out data."""
+    def answers(self) -> list[Answer]:
+        """To the data that is scored."""
 
     def state(self) -> dict[str, Any]:
-        """Tensors and plain values only."""
+        """Tensors and plain values only, on the CPU."""

@@ -14,8 +14,8 @@ from torch.nn import functional as F
 
 from trainer_host.data.snippets import Grain, snippets, split_at_random
 from trainer_host.data.tasks import Task
-from trainer_host.fitting import Fitter, History, Losses
-from trainer_host.metrics import class_recalls
+from trainer_host.fitting import Fitter, History, Losses, Stage, weights_of
+from trainer_host.metrics import Answer
 from trainer_host.models.convolutions import Convolution
 from trainer_host.optimiser import Optimiser
 from trainer_host.recipe import Recipe
@@ -48,7 +48,7 @@ class Classifier(nn.Module):
         return grown
 
 
-class Classifying:
+class Classifying(Stage):
     """The stage that trains the classifier: eq. 1 with a buffer, eq. 2 with a generator."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Classifying:
         recipe = fit.run.recipe
         self._model, self._previous, self._examples, self._memory = model, previous, examples, memory
         self._device, self._grain = fit.device, Grain(recipe)
-        self.modules: nn.Module = model.to(fit.device)
+        self.modules = model.to(fit.device)
         self.optimiser = Optimiser(model, nn.Identity(), recipe, recipe.task_rate(later=previous is not None))
         self.epochs = recipe.task_epochs(later=previous is not None)
         self.steps = math.ceil(len(examples.labels) / recipe.batch_size)
@@ -113,14 +113,17 @@ class SnippetLearner:
 
         return distance
 
-    def recalls(self) -> dict[str, float]:
+    def answers(self) -> list[Answer]:
         """Of snippets, not of clips."""
         parts = self._scored.spectrograms.split(1024)
         said = torch.cat([self._model(part.to(self._fit.device)).argmax(1) for part in parts]).tolist()
-        return class_recalls([self._labels[i] for i in self._scored.labels.tolist()], [self._labels[i] for i in said])
+        return [
+            Answer("", self._labels[a], self._labels[b])
+            for a, b in zip(self._scored.labels.tolist(), said, strict=True)
+        ]
 
     def state(self) -> dict[str, Any]:
-        return dict(self._model.state_dict())
+        return weights_of(self._model)
 
 
 def _split(task: Task, recipe: Recipe) -> tuple[Examples, Examples]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader
 
 from edge_cl.arrays import unit
 from trainer_host.bank.factory import Factory
 from trainer_host.data.scenes import Batch, Scenes
-from trainer_host.fitting import Fitter, Losses
+from trainer_host.fitting import Fitter, Losses, Stage
 from trainer_host.losses import COSINE_SCALE, Objective, cross_entropy
 from trainer_host.models.network import Network
 from trainer_host.optimiser import Optimiser
@@ -21,27 +21,22 @@ from trainer_host.optimiser import Optimiser
 NEW_SOUND_ANCHOR = 0.2  # how firmly the new task's own sounds are held to their earlier embeddings
 
 
-class _OnScenes:
+class _OnScenes(Stage):
     def __init__(self, network: Network, heads: nn.Module, scenes: Scenes, clips: int, fit: Fitter) -> None:
         recipe = scenes.recipe
         self._network, self._scenes, self._recipe, self._fit = network, scenes, recipe, fit
-        self.modules: nn.Module = nn.ModuleDict({"network": network, "heads": heads}).to(fit.device)
+        self.modules = nn.ModuleDict({"network": network, "heads": heads}).to(fit.device)
         self.optimiser = Optimiser(network, heads, recipe, recipe.task_rate(later=fit.task > 0))
-        self.epochs = recipe.task_epochs(later=fit.task > 0)
-        self.steps = math.ceil(recipe.crops_per_clip * clips / (recipe.batch_size * recipe.batches_per_step))
-        self._loader: Iterator[Batch] | None = None
+        self.epochs, self.steps = recipe.task_epochs(later=fit.task > 0), recipe.epoch_steps(clips)
 
-    def _batches(self, epoch: int) -> Iterator[Batch]:
-        """Those of the next step."""
-        if self._loader is None:
-            per_epoch = self.steps * self._recipe.batches_per_step
-            numbers = range(epoch * per_epoch, self.epochs * per_epoch)
-            loader = DataLoader(
-                self._scenes, None, sampler=numbers, num_workers=self._fit.workers, generator=torch.Generator()
-            )
-            self._loader = iter(loader)
-        for _ in range(self._recipe.batches_per_step):
-            yield Batch(*(tensor.to(self._fit.device) for tensor in next(self._loader)))
+    def _batches(self, epoch: int, step: int) -> Iterator[Batch]:
+        """Each depends only on the seed and its place in the run."""
+        recipe, team = self._recipe, self._fit.team
+        if not step:
+            self._scenes.load(epoch)
+        for number in range(recipe.batches_per_step):
+            rng = np.random.default_rng([recipe.seed, epoch, step, number, team.rank])
+            yield self._scenes.batch(recipe.batch_size // team.size, rng)
 
 
 class FirstTask(_OnScenes):
@@ -51,7 +46,7 @@ class FirstTask(_OnScenes):
         super().__init__(network, self._objective, scenes, len(corpus.sounds) + len(corpus.unlabelled), fit)
 
     def losses(self, epoch: int, step: int) -> Iterator[Losses]:
-        for batch in self._batches(epoch):
+        for batch in self._batches(epoch, step):
             yield self._objective(self._network(batch.mel), batch, epoch + (step + 0.5) / self.steps)
 
 
@@ -74,14 +69,14 @@ class LaterTask(_OnScenes):
         network.eval()  # BatchNorm keeps the statistics of the real, earlier data
 
     def losses(self, epoch: int, step: int) -> Iterator[Losses]:
-        for batch in self._batches(epoch):
+        for batch in self._batches(epoch, step):
             embeddings, presence, losses = self._embeddings(self._network, batch), batch.presence, {}
             if self._previous:
                 with torch.no_grad():
                     before = self._embeddings(self._previous, batch)
                     logits = self._logits(before)
                     logits[:, len(self._known) : -1] = -math.inf
-                presence = presence + batch.unlabelled[:, None] * logits.softmax(1)
+                presence = presence + batch.unlabelled * logits.softmax(1)
                 firmness = torch.where(batch.presence[:, :-1].sum(1) > 0, NEW_SOUND_ANCHOR, 1)
                 losses["anchor"] = self._recipe.anchor_weight * (firmness * (1 - (embeddings * before).sum(1))).mean()
             yield losses | {"cross_entropy": cross_entropy(self._logits(embeddings), presence)}

@@ -37,9 +37,35 @@ class FastWeights(nn.Module):
         z = self.slow(features)
         frames, latent = z.shape[1:]
         u, v = memory.extend(self.updates(z), self.span - 1).chunk(2, 2)
-        age = torch.arange(frames)[:, None] + self.span - 1 - torch.arange(frames + self.span - 1)
+        moments = torch.arange(frames + self.span - 1, device=z.device)
+        age = moments[:frames, None] + self.span - 1 - moments
         remembered = ((age >= 0) & (age < self.span)).to(z) * (self.eta / latent**0.5)
         return z, self.initial(z) + (z @ v.transpose(1, 2) * remembered) @ u
+
+
+class DenseFastWeights(FastWeights):
+    """Eq. 3 and 4 to the letter, with a whole matrix per frame. For whole clips and small sizes: the reference."""
+
+    def __init__(self, inputs: int, latent: int, hidden: int, span: int) -> None:
+        super().__init__(inputs, latent, hidden, span)
+        self.controller[-1] = nn.Linear(hidden, latent * latent)
+
+    def forward(self, features: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        z = self.slow(features)
+        deltas = self.updates(z).unflatten(2, self.initial.weight.shape) / z.shape[2] ** 0.5
+        weights = self.initial.weight + self.eta * deltas.cumsum(1)
+        return z, (weights @ z.unsqueeze(3)).squeeze(3)
+
+
+class StaticWeights(FastWeights):
+    """W_t = W_init, to measure what the fast weights add."""
+
+    def forward(self, features: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        z = self.slow(features)
+        return z, self.initial(z)
+
+
+READOUTS = {"fast": FastWeights, "dense": DenseFastWeights, "static": StaticWeights}
 
 
 class WindowPool(nn.Module):

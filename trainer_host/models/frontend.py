@@ -13,15 +13,20 @@ class Frontend(nn.Module):
     taper: Tensor
     filters: Tensor
 
-    def __init__(self, settings: MelSettings) -> None:
+    def __init__(self, settings: MelSettings, centred: bool = False) -> None:
+        """A `centred` frame lies around the start of its step, as librosa's does. The device's ends with its step."""
         super().__init__()
-        self.settings = settings
+        self.settings, self._centred = settings, centred
         self.register_buffer("taper", torch.from_numpy(settings.taper()), persistent=False)
         self.register_buffer("filters", torch.from_numpy(settings.filters()), persistent=False)
 
     def power(self, audio: Tensor) -> Tensor:
         """[..., samples] -> [..., steps, bands]"""
-        padded = torch.cat([audio[..., :1].expand(*audio.shape[:-1], self.settings.overlap_samples), audio], -1)
+        half, past = self.settings.frame_samples // 2, self.settings.overlap_samples
+        if self._centred:
+            padded = torch.cat([audio[..., 1 : half + 1].flip(-1), audio, audio[..., -half:-1].flip(-1)], -1)
+        else:
+            padded = torch.cat([audio[..., :1].expand(*audio.shape[:-1], past), audio], -1)
         spectrum = torch.fft.rfft(
             padded.unfold(-1, self.settings.frame_samples, self.settings.step_samples) * self.taper
         )

@@ -10,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from trainer_host.models.backbone import STEPS_PER_FRAME, Backbone
 from trainer_host.models.fast_weights import FastWeights, WindowPool
+from trainer_host.models.precision import mixed_precision
 from trainer_host.models.streaming import Memory
 from trainer_host.recipe import Recipe
 
@@ -29,7 +30,9 @@ class Network(nn.Module):
 
     def forward(self, mel: Tensor, memory: Memory | None = None) -> Encoding:
         memory = memory or Memory()
-        latents, predictions = self.readout(self.backbone(mel, memory), memory)
+        with mixed_precision(mel):
+            features = self.backbone(mel, memory)
+        latents, predictions = self.readout(features.float(), memory)
         return Encoding(latents, predictions, self.pool(predictions, memory))
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from edge_cl.errors import EdgeError
+from edge_cl.model.frontend import MelSettings
 
 SAMPLE_RATE = 16_000
 POSITION_SAMPLES = 320
@@ -25,7 +25,8 @@ class WhisperLayers:
         self._layers = layers
         self._heads = json.loads(_fetch(source, "config.json").read_text())["encoder_attention_heads"]
         bands = json.loads(_fetch(source, "preprocessor_config.json").read_text())["feature_size"]
-        self._filters = torch.from_numpy(_slaney_filters(bands)).float().to(device)
+        mel = MelSettings(SAMPLE_RATE, 400, 160, bands, 0, SAMPLE_RATE / 2, scale="slaney")
+        self._filters = torch.from_numpy(mel.filters().T).to(device)
         with safe_open(_fetch(source, "model.safetensors"), "pt") as file:
             names = [name for name in list(file.keys()) if name.startswith("model.encoder.")]
             self._weights = {n.removeprefix("model.encoder."): file.get_tensor(n).float().to(device) for n in names}
@@ -68,13 +69,3 @@ def _fetch(source: str, name: str) -> Path:
         return Path(hf_hub_download(source, name))
     except (OSError, ValueError) as error:
         raise EdgeError(f"cannot download the teacher {source}; give a folder, or --set teacher=''") from error
-
-
-def _slaney_filters(bands: int) -> np.ndarray:
-    """Whisper's mel filters: linear to 1 kHz, logarithmic above, each of unit area."""
-    log_step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(8) / log_step, bands + 2)
-    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(log_step * (mels - 15)))
-    bins = np.fft.rfftfreq(400, 1 / SAMPLE_RATE)
-    corners = (edges[band : band + 3] for band in range(bands))
-    return np.stack([np.interp(bins, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in corners])

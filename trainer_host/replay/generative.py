@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from trainer_host.fitting import Fitter, Losses
+from trainer_host.fitting import Fitter, Losses, Stage
 from trainer_host.optimiser import Optimiser
 from trainer_host.replay.autoencoder import Decoder, Encoder
 from trainer_host.replay.memory import Critic, Examples, Memory
@@ -20,7 +20,7 @@ CRITIC_EVERY = 4  # it hears one example in this many, as it costs several times
 LEAST_MEMBERS = 6  # examples for each component of a mixture, so that none stands for one recording alone
 
 
-class Autoencoding:
+class Autoencoding(Stage):
     """The stage that trains a generator: eq. 3, with binary cross-entropy as the cost.
 
     `examples` are the task's, and then one for each of `recalled`: the predecessor's samples, from these latents.
@@ -35,9 +35,11 @@ class Autoencoding:
         self._places = nn.Embedding(int(examples.labels.max()) + 1, recipe.generator_latent)
         nn.init.normal_(self._places.weight, std=recipe.label_spread)
         self._places.requires_grad_(recipe.label_spread > 0)
-        self.modules: nn.Module = nn.ModuleList([self._encoder, decoder, self._places]).to(fit.device)
+        self.modules = nn.ModuleList([self._encoder, decoder, self._places]).to(fit.device)
         networks = nn.ModuleList([self._encoder, decoder])
-        self.optimiser = Optimiser(networks, self._places, recipe, recipe.generator_learning_rate)
+        self.optimiser = Optimiser(
+            networks, self._places, recipe, recipe.generator_learning_rate, recipe.generator_optimiser
+        )
         self._batch_new = math.ceil(recipe.generator_batch_size / (2 if len(recalled) else 1))
         self.epochs = math.ceil(recipe.epochs * recipe.generator_epoch_ratio)
         self.steps = math.ceil(self._num_new / self._batch_new)
