@@ -13,8 +13,10 @@ from edge_cl.learning.knowledge import clean_name
 DEFAULT_THRESHOLD = 0.6  # at a sensitivity of 0.5
 LOGIT_RANGE = 6.0  # from a sensitivity of 0 to one of 1
 RELEASE = 0.3  # a sound is still heard above this share of its threshold
+NEAR = 0.75  # from this share of its threshold, a score may soon start an event
 QUIET_S = 1.5  # an event ends once its sound has not been heard for this long
 SHORTEST_S = 3.0
+TAIL_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class EventTracker:
     def __init__(self, thresholds: Mapping[str, float]) -> None:
         self.thresholds = thresholds
         self._ongoing: dict[str, _Ongoing] = {}
+        self._silenced_until: dict[str, float] = {}
 
     def push(self, scores: Mapping[str, float], time: float, domain: str | None, doubt: float = 0) -> list[Event]:
         """`doubt` raises the thresholds for starting an event, in logits."""
@@ -84,13 +87,24 @@ class EventTracker:
             if ongoing := self._ongoing.get(label):
                 if score >= RELEASE * threshold:
                     ongoing.last_heard_s, ongoing.peak = time, max(ongoing.peak, score)
-            elif score >= threshold and score >= _raised(threshold, doubt):
+            elif (
+                score >= threshold and score >= _raised(threshold, doubt) and time > self._silenced_until.get(label, 0)
+            ):
                 events.append(Event("start", label, time, round(score, 3), domain))
                 self._ongoing[label] = _Ongoing(events[-1], time, score)
         for label, ongoing in list(self._ongoing.items()):
             if time - ongoing.last_heard_s >= QUIET_S and time - ongoing.start.time >= SHORTEST_S:
                 events.append(self._end(label, time))
         return events
+
+    def silence(self, label: str, time: float) -> None:
+        """The tail of an ignored sound is less like it than its body was, and must not start what the body did not."""
+        self._silenced_until[label] = time + TAIL_S
+
+    def is_calm(self, scores: Mapping[str, float]) -> bool:
+        if self._ongoing:
+            return False
+        return all(score < NEAR * self.thresholds.get(label, math.inf) for label, score in scores.items())
 
     def finish(self, time: float) -> list[Event]:
         return [self._end(label, time) for label in list(self._ongoing)]

@@ -14,15 +14,15 @@ from edge_cl.audio.inputs import Audio, PathLike, Source, blocks_of, name_of, se
 from edge_cl.errors import EdgeError
 from edge_cl.events import DEFAULT_THRESHOLD, Event, thresholds
 from edge_cl.learning.bank import Bank
-from edge_cl.learning.examples import gather_examples
+from edge_cl.learning.examples import Example, gather_examples
 from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Kind, Tally, check_namespace, clean_name, merged, overview
 from edge_cl.learning.lessons import Lesson, lesson_of
 from edge_cl.learning.masking import passed_checks, refuse_masking
 from edge_cl.listener import Listener, Setup
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.calibration import probability
-from edge_cl.model.graphs import choose_runtime
 from edge_cl.model.model import Model
+from edge_cl.profiles import load_profile
 from edge_cl.scoring import clip_candidate
 from edge_cl.store import Saved, Store
 
@@ -44,14 +44,29 @@ class Recognizer:
     """
 
     def __init__(
-        self, state: PathLike | None = None, model: PathLike | None = None, runtime: str | None = None
+        self,
+        state: PathLike | None = None,
+        model: PathLike | None = None,
+        runtime: str | None = None,
+        profile: PathLike | None = None,
     ) -> None:
         self._store = Store(state)
-        self._runtime = choose_runtime(runtime or os.environ.get("EDGE_CL_RUNTIME"))
-        model = model or os.environ.get("EDGE_CL_MODEL")
-        self._named = Model(load_bundle(Path(model).expanduser()), self._runtime) if model else None
+        self.state = self._store.folder
+        self._runtime = runtime or os.environ.get("EDGE_CL_RUNTIME")
+        self._profile_name = profile = profile or os.environ.get("EDGE_CL_PROFILE")
+        self._profile = load_profile(os.fspath(profile)) if profile else None
+        self._named_file = model = model or os.environ.get("EDGE_CL_MODEL", "")
+        self._named = self._opened(model) if model else None
         self._loaded: dict[str, Model] = {}  # the model in use, by its id
         self._load()
+
+    def twin(self) -> Recognizer:
+        """Another instance like this one, for another thread."""
+        return Recognizer(self.state, self._named_file if self._named else None, self._runtime, self._profile_name)
+
+    @property
+    def model_file(self) -> Path:
+        return Path(self._named_file).expanduser() if self._named else self._store.bundle_path(self.model.bundle.id)
 
     @property
     def labels(self) -> list[str]:
@@ -78,7 +93,7 @@ class Recognizer:
         def setup() -> Setup:
             # A chosen label that is forgotten meanwhile is no error.
             labels = [*first_labels, *self._bank.labels]
-            return Setup(self._model, self._bank, thresholds(labels, only, exclude, sensitivity, sensitivities or {}))
+            return Setup(self.model, self._bank, thresholds(labels, only, exclude, sensitivity, sensitivities or {}))
 
         def news() -> Setup | None:
             nonlocal bank
@@ -94,17 +109,21 @@ class Recognizer:
     def classify(self, audio: Audio, sample_rate: int | None = None) -> Guess:
         """The best label for a clip, however unsure."""
         self._refresh()
-        summary = self._model.summary(self._model.windows(self.blocks(audio, sample_rate), name_of(audio)))
+        summary = self.model.summary(self.model.windows(self.blocks(audio, sample_rate), name_of(audio)))
         number, evidence = clip_candidate(self._bank, summary.embedding)
-        score = 0.0 if summary.silent else round(probability(self._model.bundle.calibration.clip, evidence), 3)
+        score = 0.0 if summary.silent else round(probability(self.model.bundle.calibration.clip, evidence), 3)
         return Guess(self._bank.labels[number], score, score >= DEFAULT_THRESHOLD)
 
     def teach(self, label: str, examples: Iterable[Audio], sample_rate: int | None = None) -> Lesson:
         """Learn a new sound, or more of a known one, from recordings that each hold it once or several times."""
         self._check_name(ANYWHERE, label := clean_name(label), "heard")
-        found = gather_examples(label, self._sources(examples, sample_rate), self._model, noise_counts=False)
-        tally = Tally.of(ANYWHERE, label, [example.embedding for example in found])
-        lesson = lesson_of(tally, found, self._model.bundle, self._tallies)
+        found = gather_examples(label, self._sources(examples, sample_rate), self.model, noise_counts=False)
+        return self.teach_examples(label, found)
+
+    def teach_examples(self, label: str, found: list[Example]) -> Lesson:
+        """From embeddings of this instance's model."""
+        tally = Tally.of(ANYWHERE, label := clean_name(label), [example.embedding for example in found])
+        lesson = lesson_of(tally, found, self.model.bundle, self._tallies)
         self._learn(f"teach {label}", [tally], guarded=False)
         return lesson
 
@@ -113,9 +132,12 @@ class Recognizer:
     ) -> Lesson:
         """Learn a sound that must never raise an event. Unless forced, it refuses to mask a taught sound."""
         self._check_name(ANYWHERE, name := clean_name(name), "ignored")
-        found = gather_examples(name, self._sources(examples, sample_rate), self._model, noise_counts=True)
-        tally = Tally.of(ANYWHERE, name, [example.embedding for example in found], "ignored")
-        lesson = lesson_of(tally, found, self._model.bundle, self._tallies)
+        found = gather_examples(name, self._sources(examples, sample_rate), self.model, noise_counts=True)
+        return self.ignore_examples(name, found, force)
+
+    def ignore_examples(self, name: str, found: list[Example], force: bool = False) -> Lesson:
+        tally = Tally.of(ANYWHERE, name := clean_name(name), [example.embedding for example in found], "ignored")
+        lesson = lesson_of(tally, found, self.model.bundle, self._tallies)
         self._learn(f"ignore {name}", [tally, Tally.of(ANYWHERE, name, [e.onset for e in found], "onset")], not force)
         return lesson
 
@@ -133,9 +155,9 @@ class Recognizer:
         self._check_name(name := clean_name(name), BACKGROUND, "heard")
         learned = []
         for label, clips in (examples or {}).items():
-            found = gather_examples(label, self._sources(clips, sample_rate), self._model, noise_counts=True)
+            found = gather_examples(label, self._sources(clips, sample_rate), self.model, noise_counts=True)
             learned.append(Tally.of(name, clean_name(label), [example.embedding for example in found]))
-        learned += place_tallies(name, self._sources(recordings, sample_rate), self._model)
+        learned += place_tallies(name, self._sources(recordings, sample_rate), self.model)
         if not learned:
             raise EdgeError("give a recording of the place, or labelled clips")
         self._learn(f"enroll-domain {name}", learned, not force)
@@ -154,7 +176,7 @@ class Recognizer:
         from edge_cl.learning.migration import Migration
 
         self._refresh()
-        old, new = self._model, Model(load_bundle(Path(model or EMBEDDED).expanduser()), self._runtime)
+        old, new = self.model, self._opened(model or EMBEDDED)
         if new.bundle.id == old.bundle.id:
             return None
         migration = (
@@ -202,12 +224,12 @@ class Recognizer:
 
     def status(self) -> dict[str, Any]:
         self._refresh()
-        bundle = self._model.bundle
+        bundle = self.model.bundle
         return {
             "state": str(self._store.folder),
             "model": bundle.id,
             "embedded_model": load_bundle(EMBEDDED).id,
-            "runtime": self._runtime,
+            "runtime": self.model.runtime,
             "labels": self.labels,
             **overview(self._tallies, self.hop_s),
             "undo": self._store.history(),
@@ -218,19 +240,22 @@ class Recognizer:
         """Any audio as mono blocks at the model's rate."""
         return blocks_of(audio, sample_rate or self.sample_rate, self.sample_rate)
 
+    def _opened(self, path: PathLike) -> Model:
+        return Model(load_bundle(Path(path).expanduser()), self._runtime, self._profile)
+
     def _sources(self, recordings: Iterable[Audio], sample_rate: int | None) -> Iterator[Source]:
         return ((self.blocks(audio, sample_rate), name_of(audio)) for audio in several(recordings))
 
     def _check_name(self, domain: str, label: str, kind: Kind) -> None:
         """It is checked again when it is stored; this spares the user a recording made in vain."""
         self._refresh()
-        check_namespace([*self._tallies, Tally.of(domain, label, [], kind)], self._model.bundle.labels)
+        check_namespace([*self._tallies, Tally.of(domain, label, [], kind)], self.model.bundle.labels)
 
     def _learn(self, description: str, learned: list[Tally], guarded: bool) -> None:
-        bundle = self._model.bundle
+        bundle = self.model.bundle
 
         def edit(saved: Saved) -> list[Tally]:
-            tallies = merged([*self._checked(saved, self._model), *learned])
+            tallies = merged([*self._checked(saved, self.model), *learned])
             check_namespace(tallies, bundle.labels)
             if guarded:
                 refuse_masking(passed_checks(bundle, saved.tallies), passed_checks(bundle, tallies), f"`{description}`")
@@ -262,7 +287,7 @@ class Recognizer:
         self._stamp = self._store.stamp()
         saved = self._store.read()
         path = self._store.bundle_path(saved.model)
-        model = self._named or self._loaded.get(saved.model) or Model(load_bundle(path), self._runtime)
+        model = self._named or self._loaded.get(saved.model) or self._opened(path)
         self._tallies, self._loaded = self._checked(saved, model), {model.bundle.id: model}
-        self._model, self._bank = model, Bank(model.bundle, self._tallies)
+        self.model, self._bank = model, Bank(model.bundle, self._tallies)
         self.sample_rate, self.hop_s = model.sample_rate, model.hop_s

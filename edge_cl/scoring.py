@@ -27,6 +27,7 @@ class WindowCandidates(NamedTuple):
     second: Candidate  # what else may be sounding
     domain: str
     similarities: Floats
+    silenced: str  # if an ignored sound leads, the class that it would be taken for
 
     def scores(self, bank: Bank, calibration: Calibration) -> dict[str, float]:
         """By label."""
@@ -50,10 +51,11 @@ def window_candidates(bank: Bank, embedding: Floats, context: Context = NO_CONTE
 
     A class that merely resembles the leader has little left, while another sound in the mix keeps its share.
     """
-    similarities, leader, nearest, domain, route = bank.match(embedding, context.stands_out)
+    match = bank.match(embedding, context.stands_out)
+    similarities, leader, domain = match[:3]
     lead = similarities.item(leader)
     rival, rival_similarity = _best_rival(bank, similarities, leader, context.beginning)
-    remainders = bank.match(embedding - nearest.dot(embedding) * nearest, context.stands_out, route).similarities
+    remainders = bank.remainders(match)
     remainders[leader] = ABSENT
     if leader < bank.first_taught <= rival < bank.background and rival_similarity >= CLOSE_MATCH:
         remainders[rival] = rival_similarity
@@ -67,6 +69,7 @@ def window_candidates(bank: Bank, embedding: Floats, context: Context = NO_CONTE
         Candidate(second, (remainders.item(second), _best_rival(bank, remainders, second)[1], lead)),
         domain,
         similarities,
+        bank.mistaken_for(match) if leader == bank.ignored else "",
     )
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
+from itertools import islice
 from typing import NamedTuple
 
 from edge_cl.arrays import decibels
 from edge_cl.learning.summaries import SILENT_DB
 
 MUSIC = "music"
-NEWEST_HOPS, EARLIER_HOPS = 3, 8
+NEWEST_S, EARLIER_S = 1.44, 3.84
 CLEAR_RISE_DB, PLAIN_DOUBT = 6.0, 1.2
 FAINT_MUSIC, DOUBT_PER_MUSIC = 0.1, 6.0
 FLOOR_S, STANDING_OUT_DB = 60.0, 10.0
@@ -18,16 +19,17 @@ BEGINNING_DB = 3.0
 
 class Context(NamedTuple):
     stands_out: bool = False  # the level is far above the minute's quietest
-    beginning: bool = False  # something began within the last two hops
+    beginning: bool = False  # something began within the last second
 
 
 class Surroundings:
     """Give each window to `context`, and then to `doubt`."""
 
     def __init__(self, hop_s: float) -> None:
-        self._newest_db = deque([SILENT_DB] * NEWEST_HOPS, NEWEST_HOPS)
-        self._earlier_db = deque([SILENT_DB], EARLIER_HOPS)
-        self._music = deque([0.0] * (EARLIER_HOPS + NEWEST_HOPS), EARLIER_HOPS + NEWEST_HOPS)
+        newest, self._earlier = max(2, round(NEWEST_S / hop_s)), max(1, round(EARLIER_S / hop_s))
+        self._newest_db = deque([SILENT_DB] * newest, newest)
+        self._earlier_db = deque([SILENT_DB], self._earlier)
+        self._music = deque([0.0] * (self._earlier + newest), self._earlier + newest)
         self._floors: deque[float] = deque(maxlen=round(FLOOR_S / hop_s))
 
     def context(self, power: float) -> Context:
@@ -47,5 +49,5 @@ class Surroundings:
         """
         self._music.append(music)
         rise = max(self._newest_db) - max(self._earlier_db)
-        musical = sum(list(self._music)[:EARLIER_HOPS]) / EARLIER_HOPS - FAINT_MUSIC
+        musical = sum(islice(self._music, self._earlier)) / self._earlier - FAINT_MUSIC
         return min(max(1 - rise / CLEAR_RISE_DB, 0), 1) * (PLAIN_DOUBT + DOUBT_PER_MUSIC * max(musical, 0))

@@ -4,6 +4,7 @@ import pytest
 
 from edge_cl import Recognizer
 
+import rigs
 import sounds
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1")
@@ -23,6 +24,18 @@ def taught(state):
     recognizer = Recognizer(state)
     recognizer.teach("bell", sounds.takes(sounds.bell()))
     return recognizer
+
+
+@pytest.fixture
+def pulse():
+    with rigs.Pulse() as server:
+        yield server
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with rigs.Broker(tmp_path) as server:
+        yield server
 
 
 @pytest.fixture

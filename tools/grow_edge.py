@@ -27,7 +27,12 @@ from trainer_host.train import train
 
 # The supporting sets are left out, as they hold some of the classes that are to be new.
 SETS = ("esc50", "speech", "music", "pool", "rooms", "background")
-SHORT = ["seed=1", "epochs=8", "crag_warmup_epochs=1"]
+# The table was measured on this wider network, with fewer overlaps.
+MODEL = [
+    "seed=1", "teacher=openai/whisper-small", "width=256", "channels=[16,32,64,128]", "teacher_weight=18",
+    "presence_weight=0.3", "companion_chance=0.08", "brief_chance=0", "speed_range=0.15",
+]  # fmt: skip
+SHORT = [*MODEL, "epochs=8", "crag_warmup_epochs=1"]
 GROWN = {"ae_gmm": [], "none": ["replay=none"], "frozen": ["frozen_backbone=true", "replay=none"]}
 
 
@@ -66,7 +71,7 @@ def main(corpus: Path, work: Path) -> None:
     report(trained(work / "old", [*SHORT, "generator_epoch_ratio=2"], old_clips, work / "cache"))
     report(trained(work / "joint", [*SHORT, "replay=none"], clips, work / "cache"))
     for name, settings in GROWN.items():
-        report(trained(work / name, ["seed=1", *settings], new_clips, work / "new-cache", work / "old"))
+        report(trained(work / name, [*MODEL, *settings], new_clips, work / "new-cache", work / "old"))
 
 
 if __name__ == "__main__":

@@ -24,16 +24,18 @@ from trainer_host.train import train
 
 SEEDS = 3
 DOMAINS = ("D1", "D2", "D3")
-COMMON = ["calibration_plays=0"]  # none of these runs is exported
+# A short schedule, and no calibration, since none of these runs is exported.
+COMMON = ["optimiser=muon", "learning_rate=0.004", "epochs=30", "crops_per_clip=1", "calibration_plays=0"]
 FIRSTS = {
-    "replay": ["replay=ae_gmm"],
+    "replay": ["replay=ae_gmm", "generator_epoch_ratio=0.15"],
+    "rehearsal": ["replay=rehearsal"],
     "joint": ["domains_per_task=3"],
     "plain": ["readout=none", "answers_by=heads", "lwf_weight=0", "lwf_feature_weight=0"],
     "lejepa": [],
     "static": ["readout=static"],
     "no-crag": ["crag_weight=0"],
 }
-UNFROZEN = ("frozen_backbone=false", "domain_norms=false")
+UNFROZEN, ONE_SET, GENTLY = "frozen_backbone=false", "domain_norms=false", "later_rate_share=0.1"
 
 
 class Method(NamedTuple):
@@ -43,17 +45,17 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "Fine-tuning": Method("plain", UNFROZEN),
+    "Fine-tuning": Method("plain", (UNFROZEN, ONE_SET)),
     "The challenge's baseline": Method("plain", ()),
-    "LeJEPa": Method("lejepa", ()),
-    "LeJEPa with generative replay": Method("replay", ()),
-    "LeJEPa, convolutions unfrozen": Method("lejepa", UNFROZEN),
+    "LeJEPa": Method("lejepa", (GENTLY,)),
+    "LeJEPa with generative replay": Method("replay", (GENTLY,)),
+    "LeJEPa with rehearsal, convolutions unfrozen": Method("rehearsal", (UNFROZEN,)),
     "Joint training": Method("joint", None),
-    "LeJEPa, first seed": Method("lejepa", (), 1),
-    "Without fast weights": Method("static", (), 1),
-    "Without SDC": Method("lejepa", ("sdc=false",), 1),
-    "Without CRAG": Method("no-crag", (), 1),
-    "Without per-domain BatchNorm": Method("lejepa", ("domain_norms=false",), 1),
+    "LeJEPa, first seed": Method("lejepa", (GENTLY,), 1),
+    "Without fast weights": Method("static", (GENTLY,), 1),
+    "Without SDC": Method("lejepa", (GENTLY, "sdc=false"), 1),
+    "Without CRAG": Method("no-crag", (GENTLY,), 1),
+    "Without per-domain BatchNorm": Method("lejepa", (GENTLY, ONE_SET), 1),
 }
 
 

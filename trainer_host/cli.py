@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
 
 from edge_cl.cli import options
 from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
+from edge_cl.model.bundle import Bundle
 from edge_cl.outputs.jsonl import print_json
+from edge_cl.profiles import load_profile
 from edge_cl.runtime import Recognizer
 from trainer_host.data.readers import read_manifest
 from trainer_host.progress import T, silent
@@ -26,7 +30,7 @@ data = click.option(
     type=options.PATH,
     multiple=True,
     required=True,
-    help="A table of clips, a folder with clips.csv or a subfolder per label, ESC-50 or DCASE. Repeatable.",
+    help="A table, Audacity labels, a subfolder per label, ESC-50 or DCASE. Repeatable.",
 )
 
 
@@ -88,44 +92,73 @@ def predict(run: Path, folder: Path, out: Path) -> None:
 @click.argument("run", type=options.PATH)
 @click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The file to write.")
 @click.option("--generator/--no-generator", default=True, help="Whether the bundle holds the replay generator.")
-def export(run: Path, out: Path, generator: bool) -> None:
+@options.profile
+def export(run: Path, out: Path, generator: bool, profile: str | None) -> None:
     """Quantize and calibrate a trained run, and write its bundle."""
     _require(EXPORTING)
+    wanted = load_profile(profile) if profile else None
     from trainer_host.export.assemble import export_bundle
     from trainer_host.run import Run
 
     _refuse_folder(out)
     _limit_threads(1)  # it runs one clip at a time
-    bundle = export_bundle(Run.open(run), generator)
-    bundle.save(out)
-    click.echo(f"Wrote {out}: model {bundle.id}, {len(bundle.labels)} labels, {out.stat().st_size / 1e6:.1f} MB.")
+    _write(export_bundle(Run.open(run), generator, wanted), out)
+
+
+@click.command("import-backbone")
+@click.argument("file", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The file to write.")
+@click.option("--preset", metavar="NAME", help="yamnet-tflite, yamnet-onnx, or a TOML file that describes the model.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a preset's value. Repeatable.")
+@click.option("--data", type=options.PATH, multiple=True, help="As for `train`. Default: the model's own labels.")
+@click.option("--generator/--no-generator", default=True, help="Reuse the embedded one, which is non-commercial.")
+def import_backbone(
+    file: Path, out: Path, preset: str | None, overrides: tuple[str, ...], data: tuple[Path, ...], generator: bool
+) -> None:
+    """Build a bundle on an ONNX or TFLite embedding model."""
+    _require((*TRAINING, "onnx", "onnxruntime") if file.suffix.lower() == ".onnx" else TRAINING)
+    from trainer_host.backbones.build import imported_bundle
+    from trainer_host.backbones.description import load_description
+
+    _refuse_folder(out)
+    _limit_threads(1)
+    _write(imported_bundle(file, load_description(preset, overrides), read_manifest(data), generator, _track), out)
 
 
 @click.command()
 @data
 @options.as_json
+@click.option(
+    "--picture", type=options.PATH, default="edge-cl-events.png", show_default=True, help="Of long recordings."
+)
 @click.option("--state", type=options.PATH, metavar="DIR", help="Include what a device learned. Default: nothing.")
 @options.model
 @options.runtime
-def evaluate(
-    data: tuple[Path, ...], as_json: bool, state: Path | None, model: Path | None, runtime: str | None
-) -> None:
+def evaluate(data: tuple[Path, ...], as_json: bool, picture: Path, state: Path | None, **choices: Any) -> None:
     """Score a bundle. The data's test split is used, or all of it if it has none."""
     import tempfile
 
     from trainer_host import evaluate as evaluation
+    from trainer_host.evaluate_events import draw_timelines, event_scores, listen_to
 
+    manifest = read_manifest(data)
     with tempfile.TemporaryDirectory() as fresh:
-        result = evaluation.evaluate(Recognizer(state or fresh, model, runtime), read_manifest(data), _track)
+        recognizer = Recognizer(state or fresh, **choices)
+        result = evaluation.evaluate(recognizer, manifest, _track)
+        if events := [clip for clip in evaluation.scored_clips(manifest) if clip.span]:
+            _require(["matplotlib"])
+            heard = listen_to(recognizer, events, _track)
+            draw_timelines(heard, picture)
+            result["events"] = event_scores(heard, recognizer.labels)
+            click.echo(f"Drew the detections against the truth in {picture}.", err=True)
     if result["unknown_labels"]:
         click.echo(f"Left out, as unknown to the model: {', '.join(result['unknown_labels'])}", err=True)
-    if as_json:
-        print_json(result)
-        return
-    for name, part in result["parts"].items():
-        click.echo(f"{name}: {part['accuracy']:.1f}% mean class recall on {part['clips']} clips")
-        for label, recall in part["recall"].items():
-            click.echo(f"  {label:<24}{recall:5.1f}")
+    print_json(result) if as_json else click.echo("\n".join(evaluation.as_text(result)))
+
+
+def _write(bundle: Bundle, out: Path) -> None:
+    bundle.save(out)
+    click.echo(f"Wrote {out}: model {bundle.id}, {len(bundle.labels)} labels, {out.stat().st_size / 1e6:.1f} MB.")
 
 
 def _refuse_folder(out: Path) -> None:
@@ -147,8 +180,9 @@ def _limit_threads(most: int) -> None:
 
 
 def _track(items: Sequence[T], description: str) -> Iterable[T]:
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(items, description, console=console, transient=True) if console.is_terminal else items
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    with click.progressbar(items, label=description, file=sys.stderr, update_min_steps=1 + len(items) // 200) as bar:
+        yield from bar
+    click.echo("\x1b[A\x1b[K", nl=False, err=True)  # a thousand epochs leave no thousand bars

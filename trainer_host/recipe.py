@@ -61,6 +61,7 @@ class Recipe:
     optimiser: str
     epochs: int
     crops_per_clip: float
+    least_epoch_crops: int
     batch_size: int
     batches_per_step: int
     learning_rate: float
@@ -149,7 +150,8 @@ class Recipe:
         return self.window_hops * self.hop_samples
 
     def epoch_steps(self, clips: int) -> int:
-        return math.ceil(self.crops_per_clip * clips / (self.batch_size * self.batches_per_step))
+        crops = max(self.crops_per_clip * clips, self.least_epoch_crops)
+        return math.ceil(crops / (self.batch_size * self.batches_per_step))
 
     def task_epochs(self, later: bool) -> int:
         return max(1, round(self.epochs * (self.later_epoch_share if later else 1)))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_cl.errors import EdgeError
+from edge_cl.settings import read_toml
 from trainer_host.recipe import Recipe
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
@@ -23,14 +24,9 @@ MAY_BE_ZERO = (
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     if name not in BUILT_IN and not Path(name).is_file():
         raise EdgeError(f"no recipe '{name}'; give a TOML file or one of: {', '.join(BUILT_IN)}")
-    own = {"base": name} if name in BUILT_IN else _read(Path(name))
+    own = {"base": name} if name in BUILT_IN else read_toml(Path(name))
     values, changes = _built_in(own.pop("base", "edge")), list(own.items())
-    for override in overrides:
-        key, equals, text = (part.strip() for part in override.partition("="))
-        if not equals:
-            raise EdgeError(f"--set takes KEY=VALUE, not '{override}'")
-        table, dot, entry = key.partition(".")
-        changes.append((table, {entry: _parse(text)} if dot else _parse(text)))
+    changes += map(parsed_override, overrides)
     base_rate = values["sample_rate"]
     for key, value in changes:
         _assign(values, key, value)
@@ -40,21 +36,20 @@ def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     return Recipe(**values)
 
 
+def parsed_override(override: str) -> tuple[str, Any]:
+    """`TABLE.KEY=VALUE` gives a table of one entry."""
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals:
+        raise EdgeError(f"--set takes KEY=VALUE, not '{override}'")
+    table, dot, entry = key.partition(".")
+    return table, {entry: _parse(text)} if dot else _parse(text)
+
+
 def _built_in(name: object) -> dict[str, Any]:
     if not isinstance(name, str) or name not in BUILT_IN:
         raise EdgeError(f"a recipe's base is one of {', '.join(BUILT_IN)}, not {name!r}")
-    values = _read(BUILT_IN[name])
+    values = read_toml(BUILT_IN[name])
     return values if name == "edge" else _built_in(values.pop("base", "edge")) | values
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise EdgeError(f"{path} is not valid UTF-8 TOML: {error}") from error
-    if not values:
-        raise EdgeError(f"the recipe {path} sets nothing")
-    return values
 
 
 def _parse(text: str) -> Any:

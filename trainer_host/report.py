@@ -6,6 +6,8 @@ import json
 import math
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +24,19 @@ MOST_NAMED_LABELS = 80
 SCORES = {"macro_accuracy": "Macro accuracy", "micro_accuracy": "Micro accuracy", "macro_f1": "Macro F1"}
 
 
+@contextmanager
+def plain_text() -> Iterator[None]:
+    """A label is text, in whatever script: no formula, and no warning for each missing glyph."""
+    with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
+        yield
+
+
 def write_report(run: Path) -> Path:
     metrics, page = json.loads((run / METRICS).read_text(encoding="utf-8")), run / PAGE
     tasks = metrics["tasks"]
     names = [" + ".join(task["domains"]) or f"task {number}" for number, task in enumerate(tasks, 1)]
     page.parent.mkdir(exist_ok=True)
-    # A label is plain text, in whatever script: no formula, and no warning for each missing glyph.
-    with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
+    with plain_text():
         pictures = {"accuracy": _accuracy(metrics["accuracy"], names), "curves": _curves(tasks, names)}
         for number, (domain, confusion) in enumerate(tasks[-1]["confusions"].items(), 1):
             pictures[f"confusion-{number}"] = _confusion(confusion, domain)
@@ -64,7 +72,7 @@ def _accuracy(accuracy: list[list[float | None]], names: list[str]) -> Figure:
     axes, places = figure.subplots(), range(len(names))
     matrix = np.array([[*row, *[None] * (len(names) - len(row))] for row in accuracy], float)
     axes.imshow(matrix, cmap="Blues", vmin=0, vmax=160, aspect="auto")
-    for row, column in zip(*np.tril_indices(len(names)), strict=True):
+    for row, column in ((after, on) for after in places for on in range(after + 1)):
         score = matrix[row, column]
         axes.text(column, row, "unmeasured" if math.isnan(score) else f"{score:.1f}", ha="center", va="center")
     axes.set(title="Macro accuracy, %", xlabel="On", ylabel="After learning")

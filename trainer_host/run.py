@@ -6,7 +6,7 @@ import io
 import json
 import os
 import pickle
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ class Run:
         """Paths are kept relative to the folder, so a run moves between machines together with its data."""
         try:
             saved = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-            clips = [replace(Clip(**clip), path=(folder / clip["path"]).resolve()) for clip in saved["clips"]]
+            clips = [_clip_of(clip, folder) for clip in saved["clips"]]
             return cls(folder, Recipe(**saved["recipe"]), clips, folder / saved["cache"], saved["earlier"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise EdgeError(f"{folder} is not a run folder; give the --out of `edge-cl train`") from error
@@ -97,3 +97,8 @@ class Run:
             return dict(torch.load(file, map_location="cpu", weights_only=True))
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
             raise EdgeError(f"{file} is damaged; delete it and train again") from error
+
+
+def _clip_of(saved: dict[str, Any], folder: Path) -> Clip:
+    tuples: dict[str, Any] = {key: tuple(value) for key, value in saved.items() if isinstance(value, list)}
+    return replace(Clip(**saved | tuples), path=(folder / saved["path"]).resolve())

@@ -93,7 +93,7 @@ def _learn(task: Task, before: Learned, fit: Fitter) -> Learned:
     }
     tasks = [*before.tasks, record]
     sources = {clip.set for clip in fit.run.clips} | ({recipe.teacher} if not before.tasks else set())
-    credits = [credit for source, credit in recipe.credits.items() if source in sources]
+    credits = [credit for source, credit in recipe.credits.items() if credit and source in sources]
     return Learned(
         labels=task.training.labels,
         model=learner.state(),

@@ -15,6 +15,7 @@ from edge_cl.audio.convert import HELD_BACK_S, converted
 from edge_cl.errors import EdgeError
 
 SAMPLE_BYTES = {"PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+NATIVE = {"PCM_16": "<i2", "FLOAT": "<f4"}
 PIPE_BYTES = 1 << 16  # what a Linux pipe holds before its writer blocks
 LONGEST_HEADER = 1 << 20
 UNKNOWN_SIZE = 0x7F000000  # programs that stream a WAV announce zero bytes, or at least this many
@@ -33,8 +34,8 @@ class PcmFormat:
         return self.channels * SAMPLE_BYTES[self.subtype]
 
     def decode(self, data: bytes) -> Floats:
-        if self.subtype == "PCM_16":
-            return np.frombuffer(data, "<i2").reshape(-1, self.channels)
+        if dtype := NATIVE.get(self.subtype):
+            return np.frombuffer(data, dtype).reshape(-1, self.channels)
         import soundfile
 
         raw = {"samplerate": self.sample_rate, "channels": self.channels, "subtype": self.subtype, "endian": "LITTLE"}
@@ -42,13 +43,13 @@ class PcmFormat:
 
 
 def stream_pipe(pipe: io.BufferedReader, raw: PcmFormat, sample_rate: int, hop_s: float) -> Iterator[Floats]:
-    """Mono blocks at `sample_rate`. A WAV header overrides `raw`."""
+    """Mono blocks at `sample_rate`. A WAV header overrides `raw`. With a `hop_s` of 0, it never sleeps."""
     first = pipe.read(4)
     if len(first) < 4:
         raise EdgeError("standard input holds no audio")
     if first in (b"fLaC", b"OggS", b"ID3\x03", b"ID3\x04"):
         raise EdgeError("standard input takes raw PCM or WAV; give a compressed file by its path")
-    pcm, first = (_wav_format(pipe), b"") if first == b"RIFF" else (raw, first)
+    pcm, first = (wav_format(pipe), b"") if first == b"RIFF" else (raw, first)
     lag_s = 0 if pcm.sample_rate == sample_rate else HELD_BACK_S
     yield from converted(_blocks(pipe, first, pcm, hop_s, lag_s), pcm.sample_rate, sample_rate)
 
@@ -65,12 +66,13 @@ def _blocks(pipe: io.BufferedReader, pending: bytes, pcm: PcmFormat, hop_s: floa
         if whole := len(pending) - len(pending) % frame_bytes:
             yield pcm.decode(pending[:whole])
             pending = pending[whole:]
-        if live:
+        if live and hop_bytes:
             missing = min(hop_bytes - (received - round(lag_s * bytes_per_s)) % hop_bytes, PIPE_BYTES // 2)
             time.sleep(max(0, now + missing / bytes_per_s - EARLY_S - time.monotonic()))
 
 
-def _wav_format(pipe: io.BufferedReader) -> PcmFormat:
+def wav_format(pipe: io.BufferedReader) -> PcmFormat:
+    """Reads a header from after its first four bytes."""
     import soundfile
 
     header = b"RIFF" + pipe.read(8)

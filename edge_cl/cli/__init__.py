@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -27,9 +28,11 @@ MODULES = {
     "restore": "edge_cl.cli.state",
     "update": "edge_cl.cli.state",
     "devices": "edge_cl.cli.listen",
+    "doctor": "edge_cl.cli.doctor",
     "demo": "edge_cl.cli.demo",
     "train": "trainer_host.cli",
     "export": "trainer_host.cli",
+    "import-backbone": "trainer_host.cli",
     "evaluate": "trainer_host.cli",
     "predict": "trainer_host.cli",
 }
@@ -56,7 +59,9 @@ def commands() -> None:
 
 
 def report(error: object) -> None:
-    click.echo(f"edge-cl: {' '.join(str(error).splitlines())}", err=True)
+    """A URL that a message repeats may hold a password, so only its scheme is kept."""
+    line = re.sub(r"(?i)\b((?:rtsp|mqtt)s?:/+)(?!USER@)[^\s/]\S*", r"\1...", " ".join(str(error).splitlines()))
+    click.echo(f"edge-cl: {line}", err=True)
 
 
 def main() -> NoReturn:

@@ -67,6 +67,6 @@ def _listen(recognizer: Recognizer, scene: Floats) -> None:
     starts = [event for event in recognizer.listen(scene, RATE) if event.type == "start"]
     cpu_ms = 1000 * (time.process_time() - began)
     for event in starts:
-        click.echo(describe(event))
+        click.echo(describe(event, live=False))
     named = sum(any(event.label == LABEL and 0 <= event.time - ring < 4 for event in starts) for ring in RINGS_S)
     click.echo(f"   Rings named: {named} of {len(RINGS_S)}. Other events: {len(starts) - named}. CPU: {cpu_ms:.0f} ms.")

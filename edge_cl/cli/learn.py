@@ -29,7 +29,7 @@ def teach(
     recognizer: Recognizer, label: str, files: tuple[Path, ...], device: str | None, takes: int, seconds: float
 ) -> None:
     """Learn a sound. Each of FILES holds it once or several times; without any, record it at the microphone."""
-    lesson = recognizer.teach(label, files or takes_of_a_sound(recognizer.sample_rate, device, takes, seconds))
+    lesson = recognizer.teach(label, files or takes_of_a_sound(recognizer, device, takes, seconds))
     _report(f"Learned {label}", lesson)
     if lesson.resembles:
         click.echo(
@@ -55,7 +55,7 @@ def ignore(
     force: bool,
 ) -> None:
     """Learn a sound that must never raise an event. FILES are as for `teach`."""
-    examples = files or takes_of_a_sound(recognizer.sample_rate, device, takes, seconds)
+    examples = files or takes_of_a_sound(recognizer, device, takes, seconds)
     _report(f"Learned to ignore {name}", recognizer.ignore(name, examples, force=force))
 
 
@@ -92,7 +92,7 @@ def enroll_domain(
     known = set(recognizer.labels)
     recognizer.enroll_domain(
         name,
-        recordings if sources else [place_recording(recognizer.sample_rate, device, seconds)],
+        recordings if sources else [place_recording(recognizer, device, seconds)],
         examples,
         force=force,
     )

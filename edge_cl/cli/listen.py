@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import sys
+import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
-from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.convert import MOST_CHANNELS
 from edge_cl.cli import options
+from edge_cl.cli.config import read_config
 from edge_cl.cli.stopping import until_signal
+from edge_cl.cli.wiring import Settings, outputs_of, source_of
 from edge_cl.errors import EdgeError
 from edge_cl.events import Event
+from edge_cl.learning.knowledge import clean_name
 from edge_cl.listener import Listener
+from edge_cl.outputs import Update
 from edge_cl.outputs.jsonl import print_json
-from edge_cl.outputs.text import describe
 from edge_cl.runtime import Recognizer
 
 
@@ -33,78 +35,62 @@ from edge_cl.runtime import Recognizer
 @click.option("--sensitivity", multiple=True, metavar="[LABEL=]X", help="From 0 to 1; default 0.5. Repeatable.")
 @click.option("--rate", type=click.IntRange(min=1), default=16_000, help="Sample rate of raw standard input.")
 @click.option("--channels", type=click.IntRange(1, MOST_CHANNELS), default=1, help="Channels of raw standard input.")
+@click.option("--name", help="This listener's name in events and in Home Assistant. Default: the host's.")
+@click.option("--hook", metavar="COMMAND", help="Run this for each event, which it gets as JSON on standard input.")
+@click.option("--mqtt", metavar="URL", help="Publish to this broker: mqtt://USER@HOST:PORT, or mqtts:// for TLS.")
+@click.option("--mqtt-password", envvar="EDGE_CL_MQTT_PASSWORD", show_envvar=True, help="Better given in --config.")
+@click.option("--mqtt-ca", type=options.PATH, metavar="FILE", help="The certificate to trust, if not the system's.")
+@click.option("--mqtt-prefix", default="homeassistant", show_default=True, help="Of Home Assistant's discovery.")
+@click.option("--web", is_flag=True, help="Serve a page that shows what is heard, and learns from corrections.")
+@click.option("--web-host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token.")
+@click.option("--web-port", type=click.IntRange(0, 65_535), default=8765, show_default=True, help="0 takes a free one.")
+@click.option("--web-token", envvar="EDGE_CL_WEB_TOKEN", show_envvar=True, help="The page's password.")
+@click.option(
+    "--config", type=options.PATH, is_eager=True, expose_value=False, callback=read_config, help="These, as TOML."
+)
 @options.with_recognizer
 def listen(
     recognizer: Recognizer,
-    source: str | None,
-    as_json: bool,
-    device: str | None,
     only: tuple[str, ...],
     exclude: tuple[str, ...],
     sensitivity: tuple[str, ...],
-    rate: int,
-    channels: int,
+    name: str | None,
+    **others: Any,
 ) -> None:
     """Report sounds as they start and end.
 
-    SOURCE is an audio file, or - for WAV or raw s16le on standard input. Without it, the microphone.
+    SOURCE is an audio file, an rtsp:// URL, or - for WAV or raw s16le on standard input. Without it, the microphone.
     """
-    if source and device:
-        raise EdgeError("give a SOURCE or --device, not both")
-    known = recognizer.labels
+    settings, known = Settings(name=clean_name(name or platform.node() or "edge-cl"), **others), recognizer.labels
     listener = recognizer.listener(
         only=_labels(only, known) if only else None, exclude=_labels(exclude, known), **_sensitivities(sensitivity)
     )
-    live = source in (None, "-")
     with suppress(BrokenPipeError), ExitStack() as stack:
-        blocks = _blocks(recognizer, source, device, rate, channels, stack)
-        if live and not as_json and sys.stdout.isatty():
-            from edge_cl.outputs.terminal import LiveView
+        (blocks, feed), lender = source_of(settings, recognizer, stack), None
+        if settings.live:
+            from edge_cl.audio.sharing import Lender
 
-            view = stack.enter_context(LiveView())
-            for events in _until_stopped(listener, blocks):
-                view.show(listener, events)
-            return
-        for events in _until_stopped(listener, blocks):
-            for event in events:
-                _print(event, as_json, live)
-
-
-def _blocks(
-    recognizer: Recognizer, source: str | None, device: str | None, rate: int, channels: int, stack: ExitStack
-) -> Iterator[Floats]:
-    if source is None:
-        from edge_cl.audio.microphone import find_microphone, stream_microphone
-
-        microphone = find_microphone(device)
-        click.echo(f"Listening on {microphone.name}. Ctrl-C stops.", err=True)
-        return stack.enter_context(closing(stream_microphone(microphone, recognizer.sample_rate, recognizer.hop_s)))
-    if source == "-":
-        from edge_cl.audio.pipe import PcmFormat, stream_pipe
-
-        pipe = stack.enter_context(open(0, "rb", closefd=False))  # noqa: SIM115
-        return stream_pipe(pipe, PcmFormat(rate, channels), recognizer.sample_rate, recognizer.hop_s)
-    if "://" in source:
-        raise EdgeError("URLs are not supported; pipe the stream in: ffmpeg -i URL -f wav - | edge-cl listen -")
-    return recognizer.blocks(Path(source))
+            lender = Lender(recognizer.state, recognizer.sample_rate)
+        outputs = [stack.enter_context(closing(output)) for output in outputs_of(settings, recognizer, lender)]
+        for audio, events in _until_stopped(listener, blocks):
+            health = (feed.trouble, feed.dropped_s) if feed else (None, 0.0)
+            events += listener.interrupt() if health[0] else []
+            update = Update(listener, audio, events, settings.name, settings.live, *health)
+            for output in outputs:
+                output.show(update)
+            if lender:
+                lender.lend(audio, [settings.device or "", feed.origin.name if feed else ""])
 
 
-def _until_stopped(listener: Listener, blocks: Iterator[Floats]) -> Iterator[list[Event]]:
+def _until_stopped(listener: Listener, blocks: Iterator[Floats]) -> Iterator[tuple[Floats, list[Event]]]:
     """However the audio ends, every event that started gets its end."""
+    nothing = np.zeros(0, np.float32)
     try:
-        yield from map(listener.push, until_signal(blocks))
+        yield from ((block, listener.push(block)) for block in until_signal(blocks))
     except EdgeError:
-        yield listener.finish()
+        yield nothing, listener.finish()
         raise
-    yield listener.finish()
-
-
-def _print(event: Event, as_json: bool, live: bool) -> None:
-    now = datetime.now().astimezone() if live else None
-    if as_json:
-        print_json(asdict(event) | ({"timestamp": now.isoformat(timespec="milliseconds")} if now else {}))
-    else:
-        click.echo(describe(event, now))
+    yield nothing, listener.finish()
 
 
 def _labels(values: tuple[str, ...], known: list[str]) -> list[str]:
@@ -132,7 +118,7 @@ def _sensitivities(values: tuple[str, ...]) -> dict[str, Any]:
 @options.model
 def devices(as_json: bool, **_: object) -> None:
     """List the microphones."""
-    from edge_cl.audio.microphone import microphones
+    from edge_cl.audio.capture import microphones
 
     for one in microphones():
         if as_json:

@@ -21,23 +21,25 @@ force = click.option("--force", is_flag=True, help="Go ahead even if a taught so
 state = click.option("--state", type=PATH, metavar="DIR", help="Where learning is kept.")
 model = click.option("--model", type=PATH, metavar="BUNDLE", help="Another model bundle.")
 runtime = click.option("--runtime", type=click.Choice(list(PACKAGES)), help="Default: the first installed.")
+profile = click.option("--profile", metavar="NAME", help="A firmware profile's name or TOML file.")
 
 
-def with_recognizer(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds --state, --model and --runtime, and passes the recognizer that they describe."""
-
-    @functools.wraps(command)
-    def run(state: Path | None, model: Path | None, runtime: str | None, **arguments: Any) -> Any:
-        return command(Recognizer(state, model, runtime), **arguments)
-
-    return state(model(runtime(run)))
+def device_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return state(model(runtime(profile(command))))
 
 
-def with_store(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The same options for a command that runs no model, and so works whichever one the state belongs to."""
+def _passing(make: Callable[..., object]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator that adds the device's options, and passes the command what `make` makes of them."""
 
-    @functools.wraps(command)
-    def run(state: Path | None, model: Path | None, runtime: str | None, **arguments: Any) -> Any:
-        return command(Store(state), **arguments)
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> Any:
+            return command(make(*map(arguments.pop, ("state", "model", "runtime", "profile"))), **arguments)
 
-    return state(model(runtime(run)))
+        return device_options(run)
+
+    return decorate
+
+
+with_recognizer = _passing(Recognizer)
+with_store = _passing(lambda state, *_: Store(state))  # runs no model, so it works whichever one the state belongs to

@@ -1,52 +1,57 @@
-"""Guided recording at the microphone. Every cue is visible, so that it works without hearing."""
+"""Live audio for the commands that record: from a running listener, or else from the microphone."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import click
-import numpy as np
 
+from edge_cl import guidance
 from edge_cl.arrays import Floats
-from edge_cl.errors import EdgeError
+from edge_cl.audio.convert import converted
+from edge_cl.runtime import Recognizer
 
-BLOCK_S = 0.1
-PAUSE_S = 2.0  # before each take; it also measures the room
-LEAST_RISE = 2.0  # of a take's loudest block over the room, in amplitude
-
-
-def place_recording(sample_rate: int, device: str | None, seconds: float) -> Iterator[Floats]:
-    from edge_cl.audio.microphone import find_microphone, stream_microphone
-    from edge_cl.outputs.terminal import metered
-
-    with closing(stream_microphone(find_microphone(device), sample_rate, BLOCK_S)) as blocks:
-        click.echo(f"Leave the place as it usually sounds, for {seconds:g} s. No audio is stored.", err=True)
-        yield from metered(blocks, "listening", round(seconds * sample_rate), sample_rate)
+if TYPE_CHECKING:
+    from edge_cl.audio.feed import Feed
 
 
-def takes_of_a_sound(sample_rate: int, device: str | None, takes: int, seconds: float) -> Iterator[list[Floats]]:
-    from edge_cl.audio.microphone import find_microphone, stream_microphone
-    from edge_cl.outputs.terminal import metered
+def microphone_feed(recognizer: Recognizer, device: str | None, block_s: float) -> Feed:
+    from edge_cl.audio.capture import Request
+    from edge_cl.audio.feed import Feed
+    from edge_cl.audio.origins import MicrophoneOrigin
 
-    with closing(stream_microphone(find_microphone(device), sample_rate, BLOCK_S)) as blocks:
-        caught, room = 0, np.inf
-        for _ in range(2 * takes):
-            click.echo(f"Example {caught + 1} of {takes}: get ready.", err=True)
-            pause = list(metered(blocks, "get ready", round(PAUSE_S * sample_rate), sample_rate))
-            room = min(room, float(np.median(_levels(pause))))
-            click.echo("Make the sound now.", err=True)
-            take = list(metered(blocks, "recording", round(seconds * sample_rate), sample_rate))
-            if max(_levels(take)) <= LEAST_RISE * room:
-                click.echo("Nothing rose above the room's noise.", err=True)
-                continue
-            caught += 1
-            click.echo(f"Caught example {caught} of {takes}.", err=True)
-            yield take
-            if caught == takes:
-                return
-    raise EdgeError("too few examples were heard, so nothing was learned; move closer, and keep the pauses quiet")
+    profile, rate = recognizer.model.profile, recognizer.sample_rate
+    origin = MicrophoneOrigin(Request(device, profile.capture_rate or rate, profile.capture_channels, block_s))
+    return Feed(origin, rate, block_s, profile.capture_buffer_s)
 
 
-def _levels(blocks: list[Floats]) -> list[float]:
-    return [float(block.std()) for block in blocks if len(block)]
+@contextmanager
+def live_audio(recognizer: Recognizer, device: str | None) -> Iterator[Iterator[Floats]]:
+    """Entered once audio flows."""
+    from edge_cl.audio.sharing import borrow
+
+    if loan := borrow(recognizer.state, device):
+        click.echo("Recording through the running listener.", err=True)
+        source, rate = loan.blocks(guidance.BLOCK_S), loan.sample_rate
+    else:
+        source, rate = microphone_feed(recognizer, device, guidance.BLOCK_S).once(), recognizer.sample_rate
+    with closing(source):
+        blocks = filter(len, converted(source, rate, recognizer.sample_rate))
+        yield chain([next(blocks)], blocks)
+
+
+def place_recording(recognizer: Recognizer, device: str | None, seconds: float) -> Iterator[Floats]:
+    from edge_cl.outputs.terminal import TerminalGuide
+
+    with live_audio(recognizer, device) as blocks, TerminalGuide() as guide:
+        yield from guidance.place_recording(blocks, recognizer.sample_rate, seconds, guide)
+
+
+def takes_of_a_sound(recognizer: Recognizer, device: str | None, takes: int, seconds: float) -> Iterator[list[Floats]]:
+    from edge_cl.outputs.terminal import TerminalGuide
+
+    with live_audio(recognizer, device) as blocks, TerminalGuide() as guide:
+        yield from guidance.takes_of_a_sound(blocks, recognizer.sample_rate, takes, seconds, guide)

@@ -87,9 +87,7 @@ def restore(store: Store, file: Path) -> None:
 @click.option("--seconds", type=click.FloatRange(1, 3600), help="Also listen to the microphone for this long.")
 @options.device
 @options.force
-@options.state
-@options.model
-@options.runtime
+@options.device_options
 def update(
     bundle: Path | None,
     sources: tuple[Path, ...],
@@ -99,12 +97,13 @@ def update(
     state: Path | None,
     model: Path | None,
     runtime: str | None,
+    profile: str | None,
 ) -> None:
     """Move to another model, with all that was learned. BUNDLE is by default --model, else the embedded one."""
     store = Store(state)
-    recognizer = Recognizer(state, store.bundle_path(store.read().model), runtime)
+    recognizer = Recognizer(state, store.bundle_path(store.read().model), runtime, profile)
     files = [file for source in sources for file in (audio_files(source) if source.is_dir() else [source])]
-    live = [place_recording(recognizer.sample_rate, device, seconds)] if seconds else []
+    live = [place_recording(recognizer, device, seconds)] if seconds else []
     recognised = recognizer.update(bundle or model or os.environ.get("EDGE_CL_MODEL"), [*live, *files], force=force)
     model_id = recognizer.status()["model"]
     if recognised is None:

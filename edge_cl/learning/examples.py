@@ -21,7 +21,7 @@ RISE_DB = 6.0  # over the recording's quiet, at which a sound begins
 RANGE_DB = 25.0  # what lies this far under the loudest moment is not the sound
 GAP_S = 2.0  # of quiet between two examples
 SHORT_S = 6.0  # a recording no longer than this is one example
-ONSET_HOPS = 2
+ONSET_S = 0.96
 ROOM_NOISE_DB, ROOM_NOISE_COSINE = -40.0, 0.6
 FULL_SCALE, CLIPPED_SHARE = 0.98, 0.005  # of one hop's samples
 
@@ -29,8 +29,8 @@ FULL_SCALE, CLIPPED_SHARE = 0.98, 0.005  # of one hop's samples
 class Example(NamedTuple):
     embedding: Floats
     onset: Floats
-    clipped: bool
-    only_noise: bool  # quiet, steady, and like a room in which nothing happens
+    clipped: bool = False
+    only_noise: bool = False  # quiet, steady, and like a room in which nothing happens
 
 
 def gather_examples(label: str, sources: Iterable[Source], model: Model, noise_counts: bool) -> list[Example]:
@@ -70,11 +70,16 @@ def _find_examples(blocks: Iterable[Floats], name: str, model: Model) -> list[Ex
     quiet = not len(loud) and levels.max() < ROOM_NOISE_DB
     examples = []
     for first, begins, end in spans:
-        embedding = model.summary(windows[first:end]).embedding
-        onset = unit(np.sum([window.embedding for window in windows[begins : begins + ONSET_HOPS]], 0))
-        only_noise = bool(quiet and model.bundle.backgrounds.dot(embedding).max() > ROOM_NOISE_COSINE)
-        examples.append(Example(embedding, onset, clipped, only_noise))
+        example = example_of(windows[first:end], model, begins - first)
+        only_noise = bool(quiet and model.bundle.backgrounds.dot(example.embedding).max() > ROOM_NOISE_COSINE)
+        examples.append(example._replace(clipped=clipped, only_noise=only_noise))
     return examples
+
+
+def example_of(windows: list[Window], model: Model, begins: int = 0) -> Example:
+    """The sound `begins` in that one of the windows."""
+    opening = windows[begins : begins + max(1, round(ONSET_S / model.hop_s))]
+    return Example(model.summary(windows).embedding, unit(np.sum([window.embedding for window in opening], 0)))
 
 
 def recording_windows(blocks: Iterable[Floats], name: str, model: Model) -> list[Window]:

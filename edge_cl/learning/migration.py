@@ -32,7 +32,7 @@ class Migration:
     @classmethod
     def between(cls, old: Model, new: Model, recordings: Iterable[Source]) -> Migration:
         """`recordings` are at the old model's sample rate. It fails if the transfer is poor."""
-        if (old.bundle.mel, old.bundle.graphs) == (new.bundle.mel, new.bundle.graphs):
+        if _same_embedding(old, new):
             return cls(None, 1.0)
         pieces = (piece for blocks, _ in recordings for piece in _pieces(blocks, old.sample_rate))
         given = filter(np.any, islice(pieces, MOST_PIECES))
@@ -59,6 +59,13 @@ class Migration:
         squares = counts + (np.square(totals).sum(1) - counts) * kept
         moved = self.transfer(unit(totals)) * np.sqrt(squares)[:, None].astype(np.float32)
         return [replace(tally, total=total) for tally, total in zip(tallies, moved, strict=True)]
+
+
+def _same_embedding(old: Model, new: Model) -> bool:
+    """An imported graph is followed by a projection of its own."""
+    ours, theirs = old.bundle, new.bundle
+    same_graph = ours.mel == theirs.mel and any(theirs.graphs.get(key) == graph for key, graph in ours.graphs.items())
+    return same_graph and not (ours.imported or theirs.imported)
 
 
 def _pieces(blocks: Iterable[Floats], sample_rate: int) -> Iterator[Floats]:

@@ -22,6 +22,7 @@ LARGEST_FEW_SHOT_GAIN = 1.25
 LEAST_HANDICAP, HANDICAP_PER_LIKENESS = 0.05, 0.32
 LONE_EXAMPLE_LIKENESS = 0.6
 REPLAY_REACH = 0.5
+UNREACHABLE = 3.0  # as a handicap
 FEW_CLIPS_COSINE = 0.7  # between the mean of a place's few clips and their class's mean, where nothing has drifted
 
 
@@ -60,13 +61,15 @@ class Prototypes:
         for label, tally in self._by_domain[ANYWHERE]["heard"].items():
             if label in self._factory:
                 yield Prototype(label, ANYWHERE, unit(PRIOR_CLIPS * self._factory[label] + tally.total))
+                yield self._few(tally)  # examples unlike their class, such as a correction, claim their own repeats
 
     def places(self) -> Iterator[tuple[str, list[Prototype], list[Prototype]]]:
         """For each domain: every sound as that place changes it, and the sounds of which it gave examples.
 
         Without the first, the classes with examples would attract everything there.
         """
-        known = [Prototype(label, ANYWHERE, vector) for label, vector in self._factory.items()]
+        unmoved = UNREACHABLE * bool(self._bundle.imported and self._bundle.imported.own_labels)  # scores do not drift
+        known = [Prototype(label, ANYWHERE, vector, handicap=unmoved) for label, vector in self._factory.items()]
         known += self.taught
         for domain in sorted(self._by_domain.keys() - {ANYWHERE}):
             kinds = self._by_domain[domain]
@@ -77,7 +80,9 @@ class Prototypes:
             ]
             examples = [
                 one._replace(
-                    vector=unit(PLACE_PRIOR_CLIPS * one.vector + tally.total), gain=max(one.gain, PLACE_EXAMPLE_GAIN)
+                    vector=unit(PLACE_PRIOR_CLIPS * one.vector + tally.total),
+                    gain=max(one.gain, PLACE_EXAMPLE_GAIN),
+                    handicap=0 if one.label in self._factory else one.handicap,
                 )
                 for one in shifted
                 if (tally := kinds["heard"].get(one.label))
@@ -86,7 +91,7 @@ class Prototypes:
 
     def _shifted(self, vectors: Floats, kinds: dict[str, dict[str, Tally]]) -> Floats:
         """First as the replayed sounds moved, then as the labelled ones moved from there."""
-        if replayed := [label for label in self._factory if label in kinds["wet"]]:
+        if replayed := sorted(kinds["wet"]):
             dry, wet = (np.stack([unit(kinds[side][label].total) for label in replayed]) for side in ("dry", "wet"))
             vectors = compensate(vectors, dry, wet, REPLAY_REACH)
         if shown := [number for number, label in enumerate(self._factory) if label in kinds["heard"]]:

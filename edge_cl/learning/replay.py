@@ -23,7 +23,8 @@ BEEPER_CHANCE, REPLAY_CHANCE, MIX_CHANCE, PLACE_CHANCE = 0.15, 0.3, 0.15, 0.3
 
 class Replay:
     def __init__(self, bundle: Bundle, rng: np.random.Generator) -> None:
-        self.labels, self.sample_rate = bundle.labels, bundle.mel.sample_rate
+        self.labels, self.sample_rate = bundle.generator_labels or bundle.labels, bundle.sample_rate
+        self._own_rate = bundle.mel.sample_rate
         self._vocoder, self._rng = Vocoder(bundle.mel), rng
         try:
             self._generator = Generator.unpacked(bundle.generator)
@@ -31,7 +32,8 @@ class Replay:
             raise EdgeError(f"the generator of model {bundle.id} is damaged; export it again") from error
 
     def __call__(self, label: int) -> Floats:
-        return self._vocoder(self._generator.sample(label, self._rng), self._rng)
+        audio = self._vocoder(self._generator.sample(label, self._rng), self._rng)
+        return np.concatenate(list(converted([audio], self._own_rate, self.sample_rate)))
 
 
 def made_up_sounds(bundles: list[Bundle], sample_rate: int) -> Iterator[Floats]:

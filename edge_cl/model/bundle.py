@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 import json
 import zipfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,27 +16,37 @@ from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
 from edge_cl.model.calibration import Calibration
 from edge_cl.model.frontend import MelSettings
+from edge_cl.model.imported import Imported, Patch
+from edge_cl.profiles import Profile
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EMBEDDED = Path(__file__).with_name("embedded.bundle")
-LARGEST_BYTES = 1 << 30
+LARGEST_BYTES, LARGEST_MANIFEST_BYTES = 1 << 30, 1 << 22
+MOST_SAMPLES, MOST_BANDS = 1 << 21, 1024  # in a hop or a window; in a spectrum
 GRAPH_FILES = {"litert": "graph.tflite", "onnx": "graph.onnx"}
-GENERATOR_FILE = "generator.arrays"
+GENERATOR_FILE, PROJECTION_FILE = "generator.arrays", "projection.f32"
 
 
 @dataclass(frozen=True)
 class Bundle:
-    mel: MelSettings
+    mel: MelSettings  # of the generator, and of the graph unless that is imported
     hop_samples: int
     window_hops: int
     labels: list[str]
-    prototypes: Floats  # [sets, labels, embedding], unit vectors
+    prototypes: Floats  # [sets, labels, embedding]; a class's similarity is the largest product with one of its own
     backgrounds: Floats  # [kinds, embedding]: what nothing sounds like
     calibration: Calibration
     graphs: dict[str, bytes]  # by runtime
     credits: list[str]
     generator: bytes = b""  # packed; a bundle need not have one
     id: str = ""
+    generator_labels: list[str] = field(default_factory=list)  # if they are not `labels`
+    imported: Imported | None = None
+    profile: Profile = field(default_factory=Profile)
+
+    @property
+    def sample_rate(self) -> int:
+        return (self.imported or self.mel).sample_rate
 
     def identified(self) -> Bundle:
         """With an id that follows from the content. State is tied to it."""
@@ -48,6 +58,7 @@ class Bundle:
         write_whole(path, self.packed())
 
     def packed(self) -> bytes:
+        arrays = {"prototypes.f32": self.prototypes, "backgrounds.f32": self.backgrounds}
         manifest = {
             "format": FORMAT_VERSION,
             "id": self.id,
@@ -58,14 +69,21 @@ class Bundle:
             "labels": self.labels,
             "calibration": asdict(self.calibration),
             "credits": self.credits,
+            "generator_labels": self.generator_labels,
+            "profile": asdict(self.profile),
         }
-        members = {
-            "manifest.json": json.dumps(manifest, indent=1).encode(),
-            "prototypes.f32": self.prototypes.astype("<f4").tobytes(),
-            "backgrounds.f32": self.backgrounds.astype("<f4").tobytes(),
-        } | {GRAPH_FILES[runtime]: graph for runtime, graph in self.graphs.items()}
+        if self.imported:
+            arrays[PROJECTION_FILE] = self.imported.projection
+            manifest["imported"] = asdict(self.imported) | {"projection": self.imported.projection.shape}
+        members = {name: array.astype("<f4").tobytes() for name, array in arrays.items()}
+        members |= {GRAPH_FILES[runtime]: graph for runtime, graph in self.graphs.items()}
         if self.generator:
             members[GENERATOR_FILE] = self.generator
+        members = {"manifest.json": json.dumps(manifest | {"members": list(members)}, indent=1).encode()} | members
+        if sum(map(len, members.values())) > LARGEST_BYTES:
+            raise EdgeError(
+                f"the bundle is over the limit of {LARGEST_BYTES >> 20} MB; a --profile keeps one graph only"
+            )
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for name, content in members.items():
@@ -96,24 +114,75 @@ def unpack_bundle(file: IO[bytes], path: Path) -> Bundle:
     """`path` names the file in messages."""
     try:
         archive = open_archive(file, path)
-        manifest = json.loads(archive.read("manifest.json"))
+        with archive.open("manifest.json") as member:
+            manifest = json.loads(member.read(LARGEST_MANIFEST_BYTES))
         if manifest["format"] > FORMAT_VERSION:
             raise EdgeError(f"the model {path} needs a newer edge-cl; upgrade this one")
-        if not set(manifest["id"]) <= set("0123456789abcdef"):  # it becomes part of a file's name
-            raise ValueError("the id is not hexadecimal")
-        labels, size = manifest["labels"], manifest["embedding"]
-        return Bundle(
-            MelSettings(**manifest["mel"]),
-            manifest["hop_samples"],
-            manifest["window_hops"],
-            labels,
-            np.frombuffer(archive.read("prototypes.f32"), "<f4").reshape(-1, len(labels), size),
-            np.frombuffer(archive.read("backgrounds.f32"), "<f4").reshape(-1, size),
-            Calibration(**manifest["calibration"]),
-            {runtime: archive.read(name) for runtime, name in GRAPH_FILES.items()},
-            manifest["credits"],
-            archive.read(GENERATOR_FILE) if GENERATOR_FILE in archive.namelist() else b"",
-            manifest["id"],
-        )
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, EOFError, RuntimeError, OSError) as error:
+        bundle = _bundle_of(manifest, archive, path)
+        if not _is_sound(bundle):
+            raise ValueError("a setting is out of range")
+    except (zipfile.BadZipFile, LookupError, ValueError, TypeError, EOFError, RuntimeError, OSError) as error:
         raise EdgeError(f"{path} is damaged or is no model bundle; copy or export it again") from error
+    return bundle
+
+
+def _bundle_of(manifest: dict[str, Any], archive: zipfile.ZipFile, path: Path) -> Bundle:
+    def array(name: str, *shape: int) -> Floats:
+        values = np.frombuffer(archive.read(name), "<f4").reshape(shape)
+        if not values.size or not np.isfinite(values).all():
+            raise ValueError(f"{name} is empty or not finite")
+        return values
+
+    labels, size, names, imported = (
+        manifest["labels"],
+        manifest["embedding"],
+        manifest.get("members") or archive.namelist(),
+        None,
+    )
+    if own := manifest.get("imported"):
+        parts = {
+            "patch": own["patch"] and Patch(**own["patch"]),
+            "projection": array(PROJECTION_FILE, *own["projection"]),
+        }
+        imported = Imported(**own | parts | {"shape": tuple(own["shape"])})
+    return Bundle(
+        MelSettings(**manifest["mel"]),
+        manifest["hop_samples"],
+        manifest["window_hops"],
+        labels,
+        array("prototypes.f32", -1, len(labels), size),
+        array("backgrounds.f32", -1, size),
+        Calibration(**manifest["calibration"]),
+        {runtime: archive.read(name) for runtime, name in GRAPH_FILES.items() if name in names},
+        manifest["credits"],
+        archive.read(GENERATOR_FILE) if GENERATOR_FILE in names else b"",
+        manifest["id"],
+        manifest.get("generator_labels", []),
+        imported,
+        Profile.of(dict(manifest.get("profile", {})), path),
+    )
+
+
+def _is_sound(bundle: Bundle) -> bool:
+    """Whatever its manifest says, running it takes bounded memory and raises nothing."""
+    mel, calibration, imported = bundle.mel, bundle.calibration, bundle.imported
+    counts = [bundle.hop_samples, mel.sample_rate, mel.step_samples, bundle.sample_rate]
+    sizes = [(count, MOST_SAMPLES) for count in counts] + [(bundle.window_hops, 256)]
+    sizes += [
+        (mel.frame_samples, 1 << 15),
+        (mel.bands, MOST_BANDS),
+        (bundle.hop_samples // max(mel.step_samples, 1), 4096),
+    ]
+    if imported:
+        sizes += [(imported.window_samples, MOST_SAMPLES), (int(np.prod(imported.shape, dtype=float)), MOST_SAMPLES)]
+        sizes += [(imported.patch.fft_samples, 1 << 15), (imported.patch.bands, MOST_BANDS)] if imported.patch else []
+    weights = [*calibration.clip, *calibration.leading, *calibration.second]
+    return (
+        all(type(size) is int and 0 < size <= most for size, most in sizes)
+        and bundle.hop_samples >= 0.01 * bundle.sample_rate
+        and set(bundle.id) <= set("0123456789abcdef")  # it becomes part of a file's name
+        and all(isinstance(text, str) for text in (*bundle.labels, *bundle.generator_labels, *bundle.credits))
+        and len(set(bundle.labels)) == len(bundle.labels)
+        and all((bundle.graphs, calibration.clip, calibration.leading, calibration.second))
+        and bool(np.isfinite(weights).all() and 0 < calibration.likeness <= 1)
+    )

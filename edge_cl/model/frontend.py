@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -60,15 +61,26 @@ class MelSettings:
         return np.stack([np.interp(bins_hz, hz, [0, 2 / (hz[2] - hz[0]), 0]) for hz in corners], 1)
 
 
+def band_powers(tapered: Floats, filters: Floats) -> Floats:
+    """[..., samples] -> [..., bands], scaled by 1 / samples^2: only a normalised FFT stays in float32 in NumPy."""
+    parts = np.fft.rfft(tapered, norm="forward").astype(np.complex64, copy=False).view("f4")
+    parts *= parts
+    powers: Floats = (parts[..., ::2] + parts[..., 1::2]) @ filters
+    return powers
+
+
+@cache
+def tables(settings: MelSettings) -> tuple[Floats, Floats]:
+    """The taper and the filters for `band_powers`."""
+    return settings.taper() * settings.frame_samples, settings.filters()
+
+
 class LogMel:
     """Turns each hop of a stream into frames. A frame ends at its step, so nothing looks ahead."""
 
     def __init__(self, settings: MelSettings, hop_samples: int) -> None:
-        self._overlap = settings.overlap_samples
-        self._floor = np.float32(settings.floor)
-        # Only a normalised FFT stays in float32 in NumPy, and is a third faster; the taper undoes its 1/N.
-        self._taper = settings.taper() * settings.frame_samples
-        self._filters = settings.filters()
+        self._overlap, self._floor = settings.overlap_samples, np.float32(settings.floor)
+        self._taper, self._filters = tables(settings)
         self._audio = np.zeros(self._overlap + hop_samples, np.float32)
         every_frame = np.lib.stride_tricks.sliding_window_view(self._audio, settings.frame_samples)
         self._frames = every_frame[:: settings.step_samples]
@@ -83,9 +95,7 @@ class LogMel:
         self._audio[: self._overlap] = hop[0] if self._fresh else self._audio[-self._overlap :]
         self._fresh = False
         self._audio[self._overlap :] = hop
-        parts = np.fft.rfft(self._frames * self._taper, norm="forward").astype(np.complex64, copy=False).view("f4")
-        parts *= parts
-        mel: Floats = (parts[:, ::2] + parts[:, 1::2]) @ self._filters
+        mel = band_powers(self._frames * self._taper, self._filters)
         mel += self._floor
         np.log(mel, out=mel)
         mel += LOG_OFFSET

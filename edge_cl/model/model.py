@@ -5,23 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+import numpy as np
+
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 from edge_cl.learning.summaries import ClipSummary, summarise_clip
 from edge_cl.model.bundle import Bundle
-from edge_cl.model.encoder import Encoder, Window
-from edge_cl.model.graphs import GRAPHS, Graph
+from edge_cl.model.encoder import Backbone, Encoder, Stateful, Window
+from edge_cl.model.graphs import GRAPHS, Graph, choose_runtime
+from edge_cl.model.imported import Windowed
+from edge_cl.profiles import Profile
 
 
 class Model:
-    def __init__(self, bundle: Bundle, runtime: str) -> None:
-        self.bundle, self.runtime = bundle, runtime
-        self.sample_rate = bundle.mel.sample_rate
+    def __init__(self, bundle: Bundle, runtime: str | None = None, profile: Profile | None = None) -> None:
+        """`runtime` overrides the profile's, and `profile` the one that the bundle was exported for."""
+        self.bundle, self.profile = bundle, profile or bundle.profile
+        self.runtime = choose_runtime(runtime or self.profile.runtime, bundle.graphs)
+        self.sample_rate = bundle.sample_rate
         self.hop_s = bundle.hop_samples / self.sample_rate
 
     def encoder(self) -> Encoder:
         """A new stream."""
-        return Encoder(self._graph, self.bundle.mel, self.bundle.hop_samples)
+        return Encoder(self._backbone(self._graph), self.bundle.hop_samples, 2 * self.bundle.window_hops + 2)
 
     def windows(self, blocks: Iterable[Floats], name: str) -> Iterator[Window]:
         """A whole recording. `name` is what to call it in a message."""
@@ -34,12 +40,24 @@ class Model:
         return summarise_clip(windows, self.bundle.window_hops, self.bundle.backgrounds)
 
     def embed(self, clip: Floats) -> Floats:
-        return self.summary(self._clip_encoder.windows([clip])).embedding
+        return self.summary(self.encoder().windows([clip])).embedding
 
-    @cached_property
-    def _clip_encoder(self) -> Encoder:
-        return self.encoder()
+    def _backbone(self, graph: Graph) -> Backbone:
+        bundle = self.bundle
+        if bundle.imported:
+            return Windowed(graph, bundle.imported, bundle.window_hops)
+        return Stateful(graph, bundle.mel, bundle.hop_samples)
 
     @cached_property
     def _graph(self) -> Graph:
-        return GRAPHS[self.runtime](self.bundle.graphs[self.runtime])
+        """Tried on one hop, so that a graph that does not fit its bundle fails here, in our own words."""
+        bundle = self.bundle
+        try:
+            shape = bundle.imported.shape if bundle.imported else ()
+            graph = GRAPHS[self.runtime](bundle.graphs[self.runtime], self.profile.threads, shape)
+            (embedding,) = self._backbone(graph)(np.zeros((1, bundle.hop_samples), np.float32))
+            if not np.isfinite(bundle.backgrounds.dot(embedding)).all():
+                raise ValueError("its output is not finite")
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise EdgeError(f"the graph of model {bundle.id} does not run on {self.runtime}: {error}") from error
+        return graph

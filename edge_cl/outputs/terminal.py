@@ -1,74 +1,86 @@
-"""What a person at a terminal sees: the live level and best guesses above the event log, and recording progress."""
+"""What a person at a terminal sees: the live level and best guesses under the event log, and recording progress."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from datetime import datetime
-from typing import Self
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Self, TextIO
 
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
+import click
 
-from edge_cl.arrays import Floats, decibels
-from edge_cl.events import Event
-from edge_cl.listener import Listener
+from edge_cl.outputs import Update
 from edge_cl.outputs.text import describe
 
 BAR_CELLS = 30
 QUIETEST_DB = -80
 GUESSES = 2
-LOG_LINES = 1000
 
 
-def bar(title: str, fraction: float, figure: str, style: str) -> Text:
+def bar(title: str, fraction: float, figure: str, colour: str) -> str:
     cells = round(BAR_CELLS * min(max(fraction, 0), 1))
-    return Text.assemble(f"{title[:20]:<21}", ("#" * cells, style), ("-" * (BAR_CELLS - cells), "dim"), f" {figure}")
+    return (
+        f"{title[:20]:<21}{click.style('#' * cells, colour)}{click.style('-' * (BAR_CELLS - cells), dim=True)} {figure}"
+    )
 
 
-def level_bar(level_db: float) -> Text:
+def level_bar(level_db: float) -> str:
     return bar("level", 1 - level_db / QUIETEST_DB, f"{level_db:.0f} dBFS", "red" if level_db > -6 else "green")
 
 
-class LiveView:
-    """Redraws once a hop, from the listening thread. The log stays on the screen afterwards."""
+class Panel:
+    """A few lines that are redrawn in place. A layout library would cost as much as the model does.
 
+    The cursor rests at the panel's start, so whatever else is printed takes its place, and it moves down.
+    """
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._shown = stream, stream.isatty()
+        for handler in logging.getLogger("edge_cl").handlers:
+            handler.addFilter(self._make_way)
+
+    def draw(self, lines: Sequence[str], above: Sequence[str] = ()) -> None:
+        text = "".join(f"{line}\n" for line in above)
+        if self._shown:
+            # Erase below; turn wrapping off around the panel, so that its height is known; go back up.
+            panel = "".join(f"{line}\n" for line in lines)
+            text = f"\x1b[J{text}" + f"\x1b[?7l{panel}\x1b[?7h\x1b[{len(lines)}A" * bool(lines)
+        click.echo(text, self._stream, nl=False)
+
+    def _make_way(self, record: logging.LogRecord) -> bool:
+        self.draw([])
+        return True
+
+
+class LiveView:
     def __init__(self) -> None:
-        self._live = Live(auto_refresh=False, transient=True)
-        self._log: deque[Text] = deque(maxlen=LOG_LINES)
-        self._drawn_s = -1.0
+        self._panel, self._drawn = Panel(sys.stdout), (-1.0, "")
+
+    def show(self, update: Update) -> None:
+        listener, now = update.listener, (update.listener.time, update.trouble or "")
+        if now != self._drawn or update.events:
+            self._drawn = now
+            guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in listener.scores.items()]
+            state = click.style(update.trouble, "red") if update.trouble else level_bar(listener.level_db)
+            log = [click.style(describe(e, True), bold=e.type == "start", dim=e.type == "end") for e in update.events]
+            self._panel.draw([state, *guesses, *[""] * (GUESSES - len(guesses))], log)
+
+    def close(self) -> None:
+        self._panel.draw([])
+
+
+class TerminalGuide:
+    def __init__(self) -> None:
+        self._panel = Panel(sys.stderr)
 
     def __enter__(self) -> Self:
-        self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._live.stop()
-        for line in self._log:
-            self._live.console.print(line)
+        self._panel.draw([])
 
-    def show(self, listener: Listener, events: list[Event]) -> None:
-        if listener.time == self._drawn_s and not events:
-            return
-        self._drawn_s = listener.time
-        self._log.extend(Text(describe(e, datetime.now()), "bold" if e.type == "start" else "dim") for e in events)
-        guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in listener.scores.items()]
-        guesses += [Text()] * (GUESSES - len(guesses))
-        head = [level_bar(listener.level_db), *guesses, Text()]
-        room = max(1, self._live.console.height - len(head) - 2)
-        self._live.update(Text("\n", no_wrap=True).join([*head, *list(self._log)[-room:]]), refresh=True)
+    def say(self, cue: str) -> None:
+        self._panel.draw([], [cue])
 
-
-def metered(blocks: Iterable[Floats], title: str, num_samples: int, sample_rate: int) -> Iterator[Floats]:
-    """Passes on the first `num_samples`, showing the level and the time left on standard error."""
-    left = num_samples
-    with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as live:
-        for block in blocks:
-            yield block[:left]
-            left -= len(block)
-            if left <= 0:
-                return
-            progress = bar(title, 1 - left / num_samples, f"{left / sample_rate:.0f} s left", "cyan")
-            level = level_bar(decibels(float(block.dot(block)) / max(len(block), 1)))
-            live.update(Text("\n").join([progress, level]), refresh=True)
+    def meter(self, step: str, done: float, left_s: float, level_db: float) -> None:
+        self._panel.draw([bar(step, done, f"{left_s:.0f} s left", "cyan"), level_bar(level_db)] * (done < 1))

@@ -1,3 +1,5 @@
+import json
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +8,8 @@ import pytest
 from edge_cl import EdgeError, Recognizer
 from edge_cl.model import bundle as bundles
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.model.calibration import Calibration
+from edge_cl.model.frontend import MelSettings
 
 from sounds import replayed
 
@@ -46,3 +50,42 @@ def test_a_newer_format_is_refused(tmp_path, monkeypatch):
         bundle.save(tmp_path / "model")
     with pytest.raises(EdgeError, match="newer edge-cl"):
         load_bundle(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"hop_samples": 10**12},
+        {"hop_samples": 7000},
+        {"window_hops": -1},
+        {"labels": [None] * 52},
+        {"mel": MelSettings(bands=10**9)},
+        {"mel": MelSettings(step_samples=0)},
+        {"backgrounds": np.full((2, 256), np.nan)},
+        {"calibration": Calibration([], ["x"], [], 0)},
+        {"graphs": {}},
+        {"graphs": {"litert": b"not a graph"}},
+        {"graphs": {"onnx": b"not a graph"}},
+    ],
+)
+def test_a_malformed_bundle_is_refused(tmp_path, change):
+    replace(load_bundle(EMBEDDED), **change).save(tmp_path / "model")
+    with pytest.raises(EdgeError, match=r"damaged|does not run"):
+        Recognizer(model=tmp_path / "model").classify(np.ones(8000))
+
+
+def test_an_oversized_bundle_is_refused_unread(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model", "w") as archive:
+        archive.writestr("manifest.json", "{}")
+        archive.filelist[0].file_size = 2**31
+    with pytest.raises(EdgeError, match="over the limit"):
+        load_bundle(tmp_path / "model")
+
+
+def test_a_bundle_of_format_1_opens(tmp_path):
+    with zipfile.ZipFile(EMBEDDED) as newer, zipfile.ZipFile(tmp_path / "model", "w") as older:
+        manifest = json.loads(newer.read("manifest.json")) | {"format": 1}
+        del manifest["members"], manifest["profile"], manifest["generator_labels"], manifest["mel"]["scale"]
+        for name in newer.namelist():
+            older.writestr(name, json.dumps(manifest) if name == "manifest.json" else newer.read(name))
+    assert load_bundle(tmp_path / "model").packed() == EMBEDDED.read_bytes()

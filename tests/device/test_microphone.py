@@ -2,113 +2,149 @@
 
 import json
 import os
-import shutil
-import subprocess
-import tempfile
+import signal
 import time
-from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from edge_cl import Recognizer
+from edge_cl.audio import capture
+from edge_cl.audio.feed import Feed
+from edge_cl.audio.origins import MicrophoneOrigin
 
-from command import argv, failure, records
-from sounds import bell, noise, scene, write
-
-needs_pulseaudio = pytest.mark.skipif(
-    not shutil.which("pulseaudio") and not os.environ.get("CI"), reason="PulseAudio is not installed"
-)
-
-
-@pytest.fixture
-def pulse():
-    """The environment of a machine whose microphone hears what `paplay` plays."""
-    with tempfile.TemporaryDirectory(prefix="pa") as folder:
-        socket = Path(folder, "socket")
-        env = os.environ | {"HOME": folder, "XDG_RUNTIME_DIR": folder, "PULSE_SERVER": f"unix:{socket}"}
-        command = [
-            "pulseaudio",
-            "-n",
-            "--daemonize=no",
-            "--exit-idle-time=-1",
-            "--use-pid-file=no",
-            "--disable-shm=yes",
-        ]
-        command += ["-L", "module-null-sink sink_name=mic rate=16000 channels=1 format=s16le norewinds=1"]
-        command += ["-L", f"module-native-protocol-unix socket={socket} auth-anonymous=1"]
-        with stopped_afterwards(command, env=env, stderr=subprocess.DEVNULL):
-            wait_for(socket.exists)
-            yield env
+from command import failure, records, run
+from rigs import wait_for
+from sounds import RATE, bell, noise, scene
 
 
-@contextmanager
-def stopped_afterwards(command, **options):
-    with subprocess.Popen(command, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+def rings(pulse, listener, audio=None):
+    before = len(listener.starts("bell"))
+    pulse.play(scene(3, {0.8: bell()}) if audio is None else audio)
+    wait_for(lambda: len(listener.starts("bell")) > before and len(listener.lines) == 2 * len(listener.starts()))
 
 
-def wait_for(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("gave up waiting")
-
-
-def play(audio, folder, env):
-    subprocess.run(["paplay", "-d", "mic", write(folder / "played.wav", audio)], env=env, check=True, timeout=120)
-
-
-def started(*words, env):
-    return stopped_afterwards(
-        argv(*words, "--device", "pulse"), env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    )
-
-
-@needs_pulseaudio
-def test_a_sound_at_the_microphone_raises_its_event(taught, pulse, tmp_path):
-    assert "pulse" in [device["name"] for device in records("devices", env=pulse)]
-    with started("listen", "--json", env=pulse) as process:
-        assert "Listening on pulse" in process.stderr.readline()
-        play(scene(8, {4: bell()}), tmp_path, pulse)
-        process.terminate()
-        events = [json.loads(line) for line in process.stdout]
-        assert process.wait(60) == 0
+@pytest.mark.parametrize("rate", [16_000, 44_100])
+def test_a_microphone_with_a_dead_first_channel_raises_its_event(taught, pulse, tmp_path, rate):
+    assert "pulse" in [device["name"] for device in records("devices", env=pulse.env)]
+    (tmp_path / "mine.toml").write_text(f"capture_rate = {rate}")
+    with pulse.running("listen", "--json", "--profile", tmp_path / "mine.toml") as listener:
+        listener.until_said("Listening on pulse")
+        rings(pulse, listener, scene(5, {2: bell()})[:, None] * [0, 1])
+        listener.process.terminate()
+        assert listener.wait() == 0
+    events = [json.loads(line) for line in listener.lines]
     assert [(event["type"], event["label"]) for event in events] == [("start", "bell"), ("end", "bell")]
     assert events[0]["timestamp"]
 
 
-@needs_pulseaudio
-def test_guided_teaching(pulse, tmp_path):
-    with started("teach", "bell", "--takes", 1, env=pulse) as process:
-        next(line for line in process.stderr if "now" in line)
-        play(scene(2.5, {0.3: bell()}), tmp_path, pulse)
-        assert process.wait(120) == 0
+def test_a_device_of_one_rate_is_opened_at_that_rate(monkeypatch):
+    def stream(rate, block, index, channels, dtype):
+        if (rate, channels) != (48_000, 6):
+            raise ValueError("invalid sample rate")
+        return block
+
+    monkeypatch.setattr(
+        capture, "_portaudio", lambda: SimpleNamespace(RawInputStream=stream, PortAudioError=ValueError)
+    )
+    assert (
+        capture._opened(capture.Microphone(0, "array", 6, 44_100, True), capture.Request(None, RATE, 0, 0.5)) == 24_000
+    )
+
+
+def test_each_fault_is_told_once_and_outlasted(taught, pulse, broker):
+    messages = broker.watch()
+
+    def availability():
+        return [payload for topic, payload in messages if topic == "edge-cl/hall/availability"][-1:]
+
+    def fault(number, text, repair):
+        listener.until_said("Not hearing", number)
+        assert text in [line for line in listener.log if "Not hearing" in line][-1]
+        wait_for(lambda: availability() == ["offline"])
+        time.sleep(2.5)
+        repair()
+        pulse.hum() if text != "no audio" else None
+        wait_for(lambda: availability() == ["online"])
+        rings(pulse, listener)
+        assert listener.said("Not hearing") == number
+
+    pulse.stop()
+    with pulse.running("listen", "--json", "--mqtt", broker.url, "--name", "hall") as listener:
+        fault(1, "no microphone", pulse.start)
+        pulse.server.send_signal(signal.SIGSTOP)
+        fault(2, "no audio", lambda: pulse.server.send_signal(signal.SIGCONT))
+        pulse.stop()
+        pulse.start()
+        listener.until_said("Hearing again", 2)
+        fault(4, "only silence", lambda: None)
+    assert not listener.said("Traceback")
+
+
+def test_falling_behind_drops_the_oldest_audio(pulse, monkeypatch, caplog):
+    for name in ("HOME", "PULSE_SERVER"):
+        monkeypatch.setenv(name, pulse.env[name])
+    feed = Feed(MicrophoneOrigin(capture.Request("pulse", RATE, 0, 0.2)), RATE, 0.2, buffer_s=1)
+    blocks = filter(len, feed.forever())
+    next(blocks)
+    pulse.play(np.concatenate([noise(1, level=0.2), noise(3, level=0.002)]))
+    pulse.hum()
+    assert max(next(blocks).std() for _ in range(10)) < 0.02
+    assert feed.dropped_s > 2
+    assert "Fell behind" in caplog.text
+
+
+def test_guided_teaching(pulse):
+    with pulse.running("teach", "bell", "--takes", 1) as teacher:
+        teacher.until_said("now")
+        pulse.play(scene(2.5, {0.3: bell()}))
+        assert teacher.wait() == 0
     assert Recognizer().classify(scene(4, {1: bell()})).label == "bell"
 
 
-@needs_pulseaudio
-def test_guided_enrolment(pulse, tmp_path):
-    with started("enroll-domain", "hall", "--seconds", 10, env=pulse) as process:
-        assert "No audio is stored" in process.stderr.readline()
-        play(noise(10), tmp_path, pulse)
-        assert process.wait(120) == 0
+def test_teaching_and_enrolment_borrow_the_running_listeners_microphone(pulse):
+    pulse.hum()
+    with pulse.running("listen", "--json") as listener:
+        listener.until_said("Listening on")
+        pulse.env["PULSE_SERVER"], server = "unix:/nonexistent", pulse.env["PULSE_SERVER"]
+        with pulse.running("enroll-domain", "hall", "--seconds", 10) as enroller:
+            assert enroller.wait() == 0
+        with pulse.running("teach", "bell", "--takes", 1) as teacher:
+            teacher.until_said("now")
+            pulse.env["PULSE_SERVER"] = server
+            pulse.play(scene(2.5, {0.3: bell()}))
+            assert teacher.wait() == 0
+        rings(pulse, listener)
+    assert enroller.said("through the running listener")
     assert Recognizer().status()["domains"]["hall"]["background_s"] > 0
 
 
-@needs_pulseaudio
+@pytest.mark.parametrize(("gain", "failed"), [(1, []), (0, ["microphone"]), (400, ["clipping"])])
+def test_doctor_checks_the_level(pulse, tmp_path, gain, failed):
+    (tmp_path / "roomy.toml").write_text("most_memory_mb = 500\nmost_real_time_factor = 50")
+    pulse.play(np.clip(gain * noise(60), -1, 1), wait=False)
+    checks = records("doctor", "--device", "pulse", "--profile", tmp_path / "roomy.toml", env=pulse.env, check=False)
+    assert {"runtime", "real_time_factor", "memory_mb", "microphone", "clipping"} <= {one["check"] for one in checks}
+    assert [one["check"] for one in checks if not one["ok"]] == failed
+
+
+def test_doctor_holds_the_machine_to_the_profile(pulse, tmp_path):
+    (tmp_path / "tight.toml").write_text("most_memory_mb = 5\nmost_real_time_factor = 1e-9\nmost_bundle_mb = 1")
+    done = run("doctor", "--device", "studio", "--profile", tmp_path / "tight.toml", env=pulse.env, check=False)
+    failed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    assert (done.returncode, failed) == (1, ["bundle_mb", "real_time_factor", "memory_mb", "microphone"])
+
+
 def test_an_unknown_microphone_gets_one_line(pulse):
-    assert "no microphones match 'studio'" in failure("listen", "--device", "studio", env=pulse)
+    assert "no microphones match 'studio'" in failure("teach", "x", "--device", "studio", env=pulse.env)
 
 
 @pytest.mark.skipif(
     Path("/dev/snd").exists() or not Path("/proc").exists(), reason="this machine may have a microphone"
 )
-@pytest.mark.parametrize("words", [["listen"], ["devices"], ["teach", "x"], ["enroll-domain", "x"]])
+@pytest.mark.parametrize("words", [["devices"], ["teach", "x"], ["enroll-domain", "x"]])
 def test_no_microphone_gets_one_line(tmp_path, words):
     assert "no microphone" in failure(*words, env=os.environ | {"PULSE_SERVER": f"unix:{tmp_path}/none"})
 

@@ -6,8 +6,8 @@ import soxr
 
 from edge_cl import Recognizer
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.model.encoder import Encoder
 from edge_cl.model.graphs import GRAPHS
+from edge_cl.model.model import Model
 
 from sounds import HOP, RATE, bell, noise, scene, starts
 
@@ -15,7 +15,7 @@ from sounds import HOP, RATE, bell, noise, scene, starts
 @pytest.fixture(scope="module", params=list(GRAPHS))
 def embed(request):
     bundle = load_bundle(EMBEDDED)
-    encoder = Encoder(GRAPHS[request.param](bundle.graphs[request.param]), bundle.mel, bundle.hop_samples)
+    encoder = Model(bundle, request.param).encoder()
     return lambda *blocks: np.stack([window.embedding for window in encoder.windows(blocks)])
 
 

@@ -15,10 +15,12 @@ from edge_cl import EdgeError, Recognizer
 from edge_cl.audio.synthesis import Beeper
 from edge_cl.learning.replay import Replay
 from edge_cl.model.bundle import load_bundle
-from edge_cl.model.encoder import Encoder
 from edge_cl.model.graphs import GRAPHS
+from edge_cl.model.model import Model
+from edge_cl.profiles import Profile
 from trainer_host.data.readers import read_manifest
 from trainer_host.export.assemble import export_bundle
+from trainer_host.export.budgets import within_budgets
 from trainer_host.export.generator import packed_generator
 from trainer_host.export.parity import check_parity
 from trainer_host.recipe_files import load_recipe
@@ -29,7 +31,7 @@ from command import failure, records, run
 from sounds import RATE, noise, scene, write
 
 RECIPE = """
-teacher = ""
+least_epoch_crops = 1
 channels = [8, 16, 16]
 width = 48
 dilations = [1]
@@ -134,6 +136,26 @@ def test_the_other_methods_add_a_domain_and_export_says_what_is_lost(folder, tmp
     assert "cannot adapt" in caplog.text
 
 
+def test_a_profile_shapes_the_bundle_and_holds_it_to_its_budgets(folder, model, tmp_path):
+    trained, profile = (
+        Run.open(folder / "run"),
+        Profile("mine", runtime="onnx", hop_s=0.25, threads=2, most_memory_mb=900),
+    )
+    export_bundle(trained, profile=profile).save(tmp_path / "mine.bundle")
+    recognizer = Recognizer(model=tmp_path / "mine.bundle")
+    assert (recognizer.hop_s, recognizer.model.profile, list(recognizer.model.bundle.graphs)) == (
+        0.24,
+        profile,
+        ["onnx"],
+    )
+    assert [event.label for event in recognizer.listen(scene(8, {3: example("hoot", 99)}))] == ["hoot"] * 2
+    with pytest.raises(EdgeError, match="multiply_adds_per_s is .* over"):
+        export_bundle(trained, profile=replace(profile, most_multiply_adds_per_s=1000))
+    for quantity in ("bundle_mb", "memory_mb"):
+        with pytest.raises(EdgeError, match=f"{quantity} is .* over"):
+            within_budgets(replace(load_bundle(model), profile=Profile("tight", **{f"most_{quantity}": 0.01})))
+
+
 def test_the_generator_can_be_left_out(folder, model, caplog):
     run = Run.open(folder / "run")
     assert packed_generator(run.learned(), run.recipe, wanted=True) == load_bundle(model).generator != b""
@@ -149,7 +171,7 @@ def test_the_bundle_holds_no_path_and_no_unearned_credit(folder, model):
 
 def test_a_graph_that_strays_is_refused(model):
     bundle, audio = load_bundle(model), scene(5, {1: example("beep", 0)})
-    encoder = Encoder(GRAPHS["litert"](bundle.graphs["litert"]), bundle.mel, bundle.hop_samples)
+    encoder = Model(bundle).encoder()
     reference = np.stack([window.embedding for window in encoder.windows([audio])])
     assert check_parity(bundle, audio, reference)["onnx"] > 0.99
     with pytest.raises(EdgeError, match="strays from PyTorch"):

@@ -4,7 +4,7 @@ import torch
 
 from edge_cl.audio.synthesis import Beeper, loudest_rms
 from trainer_host.data.acoustics import Acoustics
-from trainer_host.data.cache import cached
+from trainer_host.data.cache import Cache
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.draws import CPU
 from trainer_host.data.manifest import Clip
@@ -21,7 +21,7 @@ DRY = ["room_chance=0", "noise_chance=0", "beeper_share=0", "background_share=0"
 def corpus(tmp_path):
     tones = [(label, Beeper((hz,), s, 0).play(1, RATE) / 2) for label, hz in PITCHES.items() for s in (0.3, 6)]
     clips = [Clip(write(tmp_path / f"{n}.wav", tone), label, str(n)) for n, (label, tone) in enumerate(tones)]
-    return Corpus(list(PITCHES), [cached(clip, RATE, tmp_path) for clip in clips], [], [], [])
+    return Corpus(list(PITCHES), [Cache(tmp_path, RATE)(clip) for clip in clips], [], [], [])
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from edge_cl.audio.synthesis import Beeper
-from trainer_host.data.cache import cached
+from trainer_host.data.cache import Cache
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.draws import CPU, Draws
 from trainer_host.data.manifest import Clip
@@ -46,7 +46,7 @@ def test_our_encoder_equals_the_reference(whisper):
 def test_the_teacher_labels_the_unlabelled_and_fills_the_batches(whisper, tmp_path):
     def recording(label, hz, seed):
         path = write(tmp_path / f"{hz}-{seed}.wav", scene(1, {0: Beeper((hz,), 1, 0).play(1, RATE)}, seed))
-        return cached(Clip(path, label, str(path)), RATE, tmp_path)
+        return Cache(tmp_path, RATE)(Clip(path, label, str(path)))
 
     sounds = [recording(label, hz, seed) for label, hz in (("high", 3000), ("low", 400)) for seed in range(4)]
     corpus = Corpus(["high", "low"], sounds, [recording("", 400, 9)], [], [])

@@ -39,13 +39,14 @@ def gather_outcomes(player: Player, factory: Factory, recipe: Recipe, track: Tra
         label, audio = recording.clip.label, player.excerpt(recording)
         heard = player.as_is(label, audio) if rng.random() < 0.5 else player.in_a_room(label, audio)
         embedding = factory.clip_embedding(heard, recipe.window_hops)
-        note("clip", clip_candidate(bank, embedding), label)
+        note("clip", clip_candidate(bank, embedding), label, *recording.clip.beside)
         embeddings.setdefault(label, {})[recording.clip.group] = embedding
         over = companions[rng.integers(len(companions))] if companions and rng.random() < OVERLAP_CHANCE else None
+        sounding = label, *recording.clip.beside, over.clip.label if over else label
         for window in factory.windows(player.stream(recording, over)):
             candidates = window_candidates(bank, window.embedding)
-            note("leading", candidates.leading, label, over.clip.label if over else label)
-            note("second", candidates.second, label, over.clip.label if over else label)
+            note("leading", candidates.leading, *sounding)
+            note("second", candidates.second, *sounding)
     embeddings.pop("", None)
     stacks = [np.stack(list(groups.values())) for groups in embeddings.values() if len(groups) > 1]
     likeness = [float((stack @ stack.T)[np.triu_indices(len(stack), 1)].mean()) for stack in stacks]

@@ -35,7 +35,7 @@ class Player:
     def __init__(self, network: nn.Module, corpus: Corpus, recipe: Recipe) -> None:
         self.corpus, self.rng = corpus, np.random.default_rng(recipe.seed)
         self._network, self._recipe, self._hop = network.eval(), recipe, recipe.hop_samples
-        self._draws = Draws(self.rng, 1, next(network.parameters()).device)
+        self._draws = Draws(self.rng, 1, next(network.parameters(), torch.zeros(0)).device)
         self._acoustics = Acoustics(corpus, recipe, self._draws.device)
 
     def excerpt(self, recording: Recording) -> Floats:
@@ -63,12 +63,12 @@ class Player:
 
     def in_a_room(self, label: str, audio: Floats) -> Heard:
         acoustics, draws = self._acoustics, self._draws
-        row = acoustics.with_noise(acoustics.in_rooms(draws.tensor(audio[None]), 1, draws), 1, draws)
-        return self._heard(label, row, acoustics.heard(row, draws))
+        return self._recorded(
+            label, acoustics.with_noise(acoustics.in_rooms(draws.tensor(audio[None]), 1, draws), 1, draws)
+        )
 
     def noise(self) -> Heard:
-        row = self._acoustics.noise(CLIP_HOPS * self._hop, self._draws)
-        return self._heard("", row, self._acoustics.heard(row, self._draws))
+        return self._recorded("", self._acoustics.noise(CLIP_HOPS * self._hop, self._draws))
 
     def stream(self, recording: Recording, over: Recording | None) -> Heard:
         """A sound that begins at any moment of a hop after some seconds of noise, or of another sound."""
@@ -77,6 +77,9 @@ class Player:
         if over:
             audio += np.resize(self.excerpt(over), len(audio)) * np.float32(10 ** self.rng.uniform(-0.6, 0.1))
         return self.in_a_room(recording.clip.label, audio)
+
+    def _recorded(self, label: str, row: Tensor) -> Heard:
+        return self._heard(label, row, self._acoustics.heard(row, self._draws))
 
     @torch.no_grad()
     def _heard(self, label: str, audio: Tensor, mel: Tensor) -> Heard:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import recoloured, room_response, room_tone
+from edge_cl.audio.synthesis import recoloured, rms, room_response, room_tone
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.draws import Draws
 from trainer_host.data.stock import Stock
@@ -62,7 +62,20 @@ class Acoustics:
         return audio.addcmul(self.noise(audio.shape[1], draws), self.levels(audio) * draws.column(gain))
 
     def recorded(self, audio: Tensor, draws: Draws) -> Tensor:
-        """Mel power through a random microphone: an uneven response, often with the ends cut off."""
+        """Mel power through a random microphone."""
+        return self.frontend.power(audio) * draws.tensor(self._microphones(draws)[:, None])
+
+    def played(self, audio: Tensor, draws: Draws) -> Tensor:
+        """As `heard`, for a model that takes waveforms."""
+        bins_hz = np.fft.rfftfreq(audio.shape[1], 1 / self._rate)
+        gains = np.stack([np.interp(bins_hz, self._band_hz, np.sqrt(one)) for one in self._microphones(draws)])
+        return self._levelled(torch.fft.irfft(torch.fft.rfft(audio) * draws.tensor(gains), audio.shape[1]), draws)
+
+    def _levelled(self, audio: Tensor, draws: Draws) -> Tensor:
+        return audio * draws.column(10 ** (draws.uniform(*LEVEL_DBFS) / 20)) / self.levels(audio)
+
+    def _microphones(self, draws: Draws) -> Floats:
+        """[batch, bands] of gains in power: an uneven response, often with the ends cut off."""
         place = np.linspace(0, 1, len(self._band_hz), endpoint=False) * draws.integers(2, MOST_KNOTS)[:, None]
         knots = draws.normal(MOST_KNOTS) * draws.uniform(0, 5)[:, None]
         below, above = (np.take_along_axis(knots, place.astype(int) + side, 1) for side in (0, 1))
@@ -73,11 +86,11 @@ class Acoustics:
         warped = np.tan(np.pi * np.minimum(self._band_hz / self._rate, 0.499))
         narrowing = draws.chance(0.4) / np.tan(np.pi * draws.uniform(0.17, 0.48))
         gain /= 1 + (warped * narrowing[:, None]) ** (2 * draws.integers(2, 7)[:, None])
-        return self.frontend.power(audio) * draws.tensor(gain[:, None])
+        return np.asarray(gain)
 
     def heard(self, audio: Tensor, draws: Draws) -> Tensor:
         """Log-mel frames at a random level, half of them with the electronics' own hiss, which no filter removes."""
-        power = self.recorded(audio * draws.column(10 ** (draws.uniform(*LEVEL_DBFS) / 20)) / self.levels(audio), draws)
+        power = self.recorded(self._levelled(audio, draws), draws)
         hiss = draws.tensor((10 ** draws.uniform(-12, -8.5) * draws.chance(0.5))[:, None, None])
         source = torch.Generator(draws.device).manual_seed(int(draws.rng.integers(2**62)))
         flicker = -torch.rand(power.shape, generator=source, device=draws.device).neg().log1p()
@@ -93,6 +106,8 @@ class Acoustics:
             piece = np.resize(source.read(int(rng.integers(source.num_samples - count + 1)), count), length)
             recorded = recoloured(fft.irfft(fft.rfft(piece), size), rng, rng.normal(0, 1.2), rng.uniform(0, 4))
             take = recorded + take * np.float32(10 ** rng.uniform(-2, -0.3))
+            if source.clip.span and index % 2:  # the gaps of the user's own recordings are also heard as they are
+                take = np.resize(piece, size) / (rms(piece) + 1e-6)
         return take
 
 

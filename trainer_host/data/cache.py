@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.files import read_file
+from edge_cl.audio.files import read_file, stream_file
 from edge_cl.disk import write_whole
 from trainer_host.data.manifest import Clip
 
@@ -57,13 +57,40 @@ class Replayed(Recording):
 
 
 def _full_range(audio: Floats) -> Floats:
-    return np.asarray(np.round(audio * (FULL_SCALE / (float(np.abs(audio).max()) or 1))), "<i2")
+    return np.asarray(np.round(audio * (FULL_SCALE / np.abs(audio).max())), "<i2")
 
 
-def cached(clip: Clip, sample_rate: int, folder: Path) -> Recording:
-    """A silent clip has no samples."""
-    file = folder / f"{hashlib.sha256(clip.path.read_bytes()).hexdigest()[:24]}-{sample_rate}.s16"
-    if not file.exists():
-        audio = read_file(clip.path, sample_rate)
-        write_whole(file, np.abs(audio).max().astype("<f4").tobytes() + np.trim_zeros(_full_range(audio)).tobytes())
-    return Recording(clip, file, (file.stat().st_size - HEADER_BYTES) // 2, float(np.fromfile(file, "<f4", 1)[0]))
+class Cache:
+    """Given a long recording's spans in their order, it reads that recording once."""
+
+    def __init__(self, folder: Path, sample_rate: int) -> None:
+        self._folder, self._rate, self._path = folder, sample_rate, Path()
+
+    def __call__(self, clip: Clip) -> Recording:
+        """A silent clip has no samples."""
+        if clip.path != self._path:
+            with open(clip.path, "rb") as source:
+                self._path, self._digest = clip.path, hashlib.file_digest(source, "sha256").hexdigest()[:24]
+            self._rewind()
+        span = [round(seconds * self._rate) for seconds in clip.span or ()]
+        file = self._folder / ("-".join(map(str, [self._digest, self._rate, *span])) + ".s16")
+        if not file.exists():
+            audio = self._cut(*span) if span else read_file(clip.path, self._rate)
+            peak = np.abs(audio).max(initial=0)
+            write_whole(
+                file, peak.astype("<f4").tobytes() + (np.trim_zeros(_full_range(audio)).tobytes() if peak else b"")
+            )
+        return Recording(clip, file, (file.stat().st_size - HEADER_BYTES) // 2, float(np.fromfile(file, "<f4", 1)[0]))
+
+    def _rewind(self) -> None:
+        self._blocks, self._held, self._held_from = stream_file(self._path, self._rate), np.zeros(0, np.float32), 0
+
+    def _cut(self, start: int, end: int) -> Floats:
+        if start < self._held_from:
+            self._rewind()
+        while True:
+            passed = min(start - self._held_from, len(self._held))
+            self._held, self._held_from = self._held[passed:], self._held_from + passed
+            if self._held_from + len(self._held) >= end or (block := next(self._blocks, None)) is None:
+                return self._held[: end - start]
+            self._held = np.concatenate([self._held, block])

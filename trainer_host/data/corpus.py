@@ -14,14 +14,19 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
-from trainer_host.data.cache import Recording, cached
+from trainer_host.data.cache import Cache, Recording
 from trainer_host.data.manifest import Clip, Manifest, Split, require_files
+from trainer_host.data.timelines import cut_into_clips
 from trainer_host.progress import Track
 from trainer_host.recipe import Recipe
 
 log = logging.getLogger(__name__)
 SUPPORT_WEIGHT = 0.35
-ROLES_USED = {"edge": ("support", "unlabelled", "rooms", "noise"), "lejepa": ("rooms", "noise"), "snippet": ()}
+ROLES_USED = {
+    "edge": ("support", "unlabelled", "rooms", "noise", "gaps"),
+    "lejepa": ("rooms", "noise", "gaps"),
+    "snippet": (),
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,9 @@ class Corpora(NamedTuple):
 
 def role_of(clip: Clip, recipe: Recipe) -> str:
     role = recipe.roles.get(clip.set, "sounds")
-    return "unlabelled" if role in ("sounds", "support") and not clip.label else role
+    if role in ("sounds", "support") and not clip.label:
+        return "gaps" if clip.span else "unlabelled"
+    return role
 
 
 def scored_split(clips: Manifest, recipe: Recipe) -> Split:
@@ -55,16 +62,18 @@ def usable_clips(
     manifest: Manifest, recipe: Recipe, known: Sequence[str] = (), learned_domains: Sequence[str] = ()
 ) -> Manifest:
     """The clips to train on, and those to score. `known` are the labels of the run that this one continues."""
-    wanted = [clip for clip in manifest if _is_wanted(clip, recipe, known)]
+    opened = [clip for clip in manifest if clip.split != "test" or recipe.scored_on == "test"]
+    wanted = [clip for clip in cut_into_clips(opened) if _is_wanted(clip, recipe, known)]
     clips = [clip for clip in wanted if clip.split != "train" or clip.domain not in learned_domains]
     labels = _labels([clip for clip in clips if clip.split != "test"], recipe)
     if missing := [label for label in recipe.labels if label not in (*labels, *known)]:
         raise EdgeError(f"the data has no training clips of '{missing[0]}', which the recipe's labels name")
     if not labels and len(clips) < len(wanted):
         raise EdgeError(f"the earlier run has learned {', '.join(learned_domains)}; give clips of another domain")
-    if len(labels) < (1 if known else 2):
+    one_will_do = known or any(role_of(clip, recipe) == "gaps" for clip in clips)
+    if len(labels) < (1 if one_will_do else 2):
         raise EdgeError(
-            f"training needs clips of at least {'one label' if known else 'two labels'} outside the test split"
+            f"training needs at least {'one label' if one_will_do else 'two labels'} outside the test split"
         )
     if recipe.model == "snippet" and recipe.scored_on != "validation":
         return clips
@@ -82,7 +91,7 @@ def _is_wanted(clip: Clip, recipe: Recipe, known: Sequence[str]) -> bool:
     role = role_of(clip, recipe)
     if role != "sounds":
         return role in ROLES_USED[recipe.model] and clip.split != "test"
-    if (clip.split == "test" and recipe.scored_on != "test") or (recipe.domains and clip.domain not in recipe.domains):
+    if recipe.domains and clip.domain not in recipe.domains:
         return False
     return not recipe.labels or clip.label in recipe.labels or (clip.label in known and clip.split != "train")
 
@@ -91,7 +100,7 @@ def _held_out_groups(clips: Manifest, recipe: Recipe) -> set[str]:
     """A share of the groups of each label in each set and domain. A label's only group stays in training."""
     strata: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     for clip in clips:
-        if role_of(clip, recipe) != "noise":
+        if role_of(clip, recipe) not in ("noise", "gaps"):
             # Ordered by file name, so that the same data splits the same way wherever it lies.
             order = zlib.crc32(f"{recipe.seed}{clip.path.name}".encode())
             strata[clip.set, clip.domain, clip.label].setdefault(clip.group, order)
@@ -107,22 +116,23 @@ def _labels(clips: Manifest, recipe: Recipe) -> list[str]:
 
 
 def load_corpora(clips: Manifest, recipe: Recipe, cache: Path, track: Track, known: Sequence[str] = ()) -> Corpora:
-    """Noise is too scarce to split, so each corpus gets all of it."""
+    """Noise is too scarce to split, so each corpus gets all of it. A gap stays with its recording."""
     require_files(clips)
     labels = [*known, *(label for label in _labels(clips, recipe) if label not in known)]
     parts: dict[tuple[str, str], list[Recording]] = defaultdict(list)
+    cached = Cache(cache, recipe.sample_rate)
     for clip in track(clips, "Decoding"):
         role = role_of(clip, recipe)
         if role == "support":
             role = "sounds" if clip.label in labels else "unlabelled"
-        recording = cached(clip if role == "sounds" else replace(clip, label=""), recipe.sample_rate, cache)
+        recording = cached(clip if role == "sounds" else replace(clip, label=""))
         if recording.num_samples or clip.split == "test":
             parts[clip.split, role].append(recording)
-        else:
+        elif role != "gaps":
             log.warning("Left out %s: it is silent.", clip.path)
     noise, split = parts["train", "noise"] + parts["validation", "noise"], scored_split(clips, recipe)
     training, validation, scored = (
-        Corpus(labels, parts[own, "sounds"], parts[own, "unlabelled"], parts[own, "rooms"], noise)
+        Corpus(labels, parts[own, "sounds"], parts[own, "unlabelled"], parts[own, "rooms"], noise + parts[own, "gaps"])
         for own in ("train", "validation", split)
     )
     if missing := set(labels) - {*known, *(recording.clip.label for recording in training.sounds)}:
@@ -147,8 +157,10 @@ def sampling_odds(sounds: list[Recording], recipe: Recipe) -> Floats:
 
 
 def varied_sounds(corpus: Corpus, recipe: Recipe, per_label: int, rng: np.random.Generator) -> list[Recording]:
-    """Up to `per_label` of each label, from as many groups as possible, and supporting sets last."""
+    """Up to `per_label` of each label, from as many groups as possible, with no overlaps and supporting sets last."""
+    alone = {recording.clip.label for recording in corpus.sounds if not recording.clip.beside}
     sounds = [corpus.sounds[i] for i in rng.permutation(len(corpus.sounds))]
+    sounds = [recording for recording in sounds if not (recording.clip.beside and recording.clip.label in alone)]
     seen: Counter[object] = Counter()
 
     def nth(key: object) -> int:

@@ -10,6 +10,8 @@ from edge_cl.errors import EdgeError
 
 Split = Literal["train", "validation", "test"]
 
+NO_EVENT = (0.0, 0.0)  # the span that stands for a long recording in which nothing happens
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -20,6 +22,8 @@ class Clip:
     set: str = ""  # the recipe gives each set its role
     domain: str = ""
     origin: str = field(default="", compare=False)  # the table and line that name it
+    span: tuple[float, float] | None = None  # in seconds, if it is a part of a long recording
+    beside: tuple[str, ...] = ()  # the other labels that sound during it
 
 
 Manifest = list[Clip]

@@ -61,6 +61,7 @@ class Scenes:
         self._recordings, odds = corpus.sounds + others, sampling_odds(corpus.sounds, recipe)
         self._odds = np.append(odds * (1 - other_share), [other_share / len(others) for _ in others]) + 1e-12
         self._labels = np.array([corpus.labels.index(r.clip.label) if r.clip.label else -1 for r in self._recordings])
+        self._beside = np.array([[label in r.clip.beside for label in corpus.labels] for r in self._recordings])
         self._is_companion = np.array([recording.clip.label in recipe.companions for recording in self._recordings])
         self._loaded = np.zeros(0, int)  # the numbers of the recordings on the tape
 
@@ -135,9 +136,9 @@ class Scenes:
             )
         guesses *= 1 - (1 - TEACHER_SHARE) * labelled
         rest = labelled * (1 - guesses.sum(1, keepdim=True))
-        return Sounds(
-            audio, F.pad(guesses.scatter_add(1, draws.column(labels.clip(0)), rest), (0, 1)), features, 1 - labelled
-        )
+        presence = guesses.scatter_add(1, draws.column(labels.clip(0)), rest)
+        presence = presence.maximum(draws.tensor(self._beside[self._loaded[numbers]]))
+        return Sounds(audio, F.pad(presence, (0, 1)), features, 1 - labelled)
 
     def _stretches(self, numbers: Floats, window: int, draws: Draws, may_be_cut: bool) -> tuple[Floats, ...]:
         """In each recording's samples: where the sound starts and stops, where the crop ends, and how long it fades.

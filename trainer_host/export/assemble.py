@@ -14,9 +14,12 @@ from edge_cl.audio.spectrograms import Vocoder
 from edge_cl.audio.synthesis import random_beeper, room_tone
 from edge_cl.errors import EdgeError
 from edge_cl.model.bundle import Bundle
+from edge_cl.model.graphs import GRAPHS
+from edge_cl.profiles import Profile
 from trainer_host.bank.domains import DomainBank
 from trainer_host.bank.factory import Factory
 from trainer_host.bank.sets import streaming
+from trainer_host.export.budgets import at_hop, require_budget, within_budgets
 from trainer_host.export.calibrate import calibrate
 from trainer_host.export.convert import int8_graphs
 from trainer_host.export.generator import packed_generator
@@ -33,8 +36,9 @@ log = logging.getLogger(__name__)
 PARITY_SOUNDS = {"edge": 24, "lejepa": 4}  # of each kind; a sliding window costs far more
 
 
-def export_bundle(run: Run, with_generator: bool = True) -> Bundle:
-    recipe, learned = run.recipe, run.learned()
+def export_bundle(run: Run, with_generator: bool = True, profile: Profile | None = None) -> Bundle:
+    profile = profile or Profile()
+    recipe, learned = at_hop(run.recipe, profile.hop_s), run.learned()
     if recipe.model == "snippet" or not learned.model:
         raise EdgeError(f"{run.folder} holds a snippet model, which cannot stream; only edge and LeJEPa models export")
     network, factory = (
@@ -45,11 +49,13 @@ def export_bundle(run: Run, with_generator: bool = True) -> Bundle:
     generator = packed_generator(learned, recipe, with_generator)
     step = Step(network, factory.layer(), (recipe.hop_steps, recipe.bands))
     size = size_of(step, step.example, recipe)
+    require_budget(profile, "multiply_adds_per_s", size["multiply_adds_per_s"])
     log.info("%s parameters, %s multiply-adds a second. Converting to int8.", *(f"{n:,}" for n in size.values()))
     bundle = replace(
         factory.bare_bundle(learned.labels, recipe),
         calibration=calibrate(learned.model["outcomes"]),
-        graphs=int8_graphs(step),
+        graphs=int8_graphs(step, [profile.runtime] if profile.runtime else GRAPHS),
+        profile=profile,
         generator=generator,
         credits=learned.credits,
     )
@@ -57,7 +63,7 @@ def export_bundle(run: Run, with_generator: bool = True) -> Bundle:
     reference = factory.embed(network(Frontend(recipe.mel)(torch.from_numpy(audio))[None]).pooled[0].numpy())
     for runtime, cosine in check_parity(bundle, audio, reference).items():
         log.info("On %s, the mean cosine to PyTorch's embeddings is %.4f.", runtime, cosine)
-    return bundle.identified()
+    return within_budgets(bundle.identified())
 
 
 def trained(model: dict[str, Any], recipe: Recipe) -> tuple[Network, Factory]:

@@ -11,7 +11,7 @@ import logging
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -22,10 +22,9 @@ from edge_cl.model.graphs import muted_native_log
 from trainer_host.export.step import Step
 
 
-def int8_graphs(step: Step) -> dict[str, bytes]:
-    """By runtime."""
+def int8_graphs(step: Step, runtimes: Iterable[str]) -> dict[str, bytes]:
     with _quiet():
-        return {"litert": _litert(step), "onnx": _onnx(step)}
+        return {runtime: {"litert": _litert, "onnx": _onnx}[runtime](step) for runtime in runtimes}
 
 
 def _litert(step: Step) -> bytes:
@@ -33,8 +32,11 @@ def _litert(step: Step) -> bytes:
     from ai_edge_quantizer import qtyping, quantizer
 
     quantizing = quantizer.Quantizer(bytearray(litert_torch.convert(step, step.example).model_content()))
-    for operation in (qtyping.TFLOperationName.CONV_2D, qtyping.TFLOperationName.FULLY_CONNECTED):
-        quantizing.add_dynamic_config(".*", operation, num_bits=8)
+    quantizing.add_dynamic_config(".*", qtyping.TFLOperationName.CONV_2D, 8)
+    # With a scale for each channel, tflite-runtime 2.14 silently computes a matrix product as zeros.
+    quantizing.add_dynamic_config(
+        ".*", qtyping.TFLOperationName.FULLY_CONNECTED, 8, qtyping.QuantGranularity.TENSORWISE
+    )
     return bytes(quantizing.quantize(enable_progress_report=False).quantized_model)
 
 

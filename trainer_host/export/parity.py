@@ -8,8 +8,7 @@ from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 from edge_cl.learning.bank import Bank
 from edge_cl.model.bundle import Bundle
-from edge_cl.model.encoder import Encoder
-from edge_cl.model.graphs import GRAPHS
+from edge_cl.model.model import Model
 
 LEAST_MEAN_COSINE, LEAST_COSINE = 0.99, 0.9
 CLEAR_MARGIN = 0.05  # where PyTorch's best class leads by this much, the device must name the same one
@@ -21,8 +20,8 @@ def check_parity(bundle: Bundle, audio: Floats, reference: Floats) -> dict[str, 
     bank, cosines = Bank(bundle, []), {}
     expected = np.stack([bank.match(embedding).similarities for embedding in reference])
     clear = np.diff(np.sort(expected)[:, -2:])[:, 0] >= CLEAR_MARGIN
-    for runtime, graph in bundle.graphs.items():
-        encoder = Encoder(GRAPHS[runtime](graph), bundle.mel, bundle.hop_samples)
+    for runtime in bundle.graphs:
+        encoder = Model(bundle, runtime).encoder()
         embeddings = np.stack([window.embedding for window in encoder.windows([audio])])
         cosine = (embeddings * reference).sum(1)
         said = np.array([bank.match(embedding).leader for embedding in embeddings])

@@ -1,0 +1,158 @@
+"""MQTT against mosquitto, the hook, systemd's watchdog and the configuration file."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from edge_cl import Recognizer
+
+from command import failure, records, run
+from rigs import Running, free_port, program, wait_for
+from sounds import bell, noise, pcm, scene, takes, write
+
+RING = pcm(scene(9.6, {3: bell()}))
+CONFIGS = "homeassistant/binary_sensor/edge-cl-hall/"
+
+
+def listening(url, *words):
+    return Running("listen", "-", "--json", "--name", "hall", "--mqtt", url, *words)
+
+
+def payloads(messages, topic):
+    return [payload for own, payload in messages if own == f"edge-cl/hall/{topic}"]
+
+
+def sensors(broker):
+    return {json.loads(payload)["name"] for topic, payload in broker.watch() if topic.startswith(CONFIGS)}
+
+
+def test_home_assistant_gets_sensors_events_and_no_old_alert(taught, broker):
+    messages = broker.watch()
+    with listening(broker.url, "--only", "bell,dog") as listener:
+        listener.send(pcm(noise(0.96)))
+        wait_for(lambda: payloads(messages, "availability") == ["online"])
+        listener.send(RING + pcm(scene(3.84, {2: bell()})))
+        wait_for(lambda: payloads(messages, "sound/bell") == ["OFF", "ON", "OFF", "ON"] and payloads(messages, "level"))
+    wait_for(lambda: payloads(messages, "availability")[-1] == "offline")
+    event = json.loads(payloads(messages, "event")[0])
+    assert (event["label"], event["device"], event["model"]) == ("bell", "hall", taught.status()["model"])
+    assert -70 < float(payloads(messages, "level")[0]) < -20
+    retained = dict(broker.watch())
+    config = json.loads(retained[CONFIGS + "bell/config"])
+    assert (retained[config["state_topic"]], retained[config["availability_topic"]]) == ("OFF", "offline")
+    assert config["device"]["identifiers"] and config["unique_id"]
+    assert "edge-cl/hall/event" not in retained
+    assert "homeassistant/sensor/edge-cl-hall/level/config" in retained
+    assert sensors(broker) == {"bell", "dog"}
+
+
+def test_sensors_come_and_go_with_what_is_learned(taught, broker):
+    odd = "Tür/+# {{ 1 }}"
+    with listening(broker.url) as listener:
+        listener.send(RING)
+        wait_for(lambda: "bell" in sensors(broker))
+        taught.teach(odd, takes(bell()))
+        taught.forget("bell")
+        listener.send(RING)
+        wait_for(lambda: sensors(broker) == set(taught.labels))
+    assert all(re.fullmatch(r"[\w/-]+", topic, re.ASCII) for topic, _ in broker.watch())
+    taught.forget(odd)
+    with listening(broker.url) as listener:
+        listener.send(RING)
+        wait_for(lambda: sensors(broker) == set(taught.labels))
+
+
+def test_a_dead_or_frozen_broker_stalls_nothing_and_is_found_again(taught, broker):
+    broker.stop()
+    with listening(broker.url, "--only", "bell") as listener:
+        listener.send(RING)
+        wait_for(lambda: listener.starts("bell") and listener.said("cannot be reached"))
+        broker.start()
+        wait_for(lambda: sensors(broker) == {"bell"})
+        broker.server.send_signal(signal.SIGSTOP)
+        listener.send(RING * 5)
+        wait_for(lambda: len(listener.starts("bell")) == 6)
+        broker.stop()
+        broker.start()
+        wait_for(lambda: payloads(broker.watch(), "availability") == ["online"])
+    assert listener.said("cannot be reached") == 1
+
+
+def test_credentials_and_tls(taught, broker, tmp_path):
+    key, certificate, users, port = tmp_path / "key.pem", tmp_path / "ca.pem", tmp_path / "users", free_port()
+    making = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
+    making += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([program("openssl"), *making.split(), "-keyout", key, "-out", certificate], check=True)
+    subprocess.run([program("mosquitto_passwd"), "-b", "-c", users, "me", "hunter2"], check=True)
+    broker.stop()
+    broker.start(f"password_file {users}", f"listener {port} 127.0.0.1", f"certfile {certificate}", f"keyfile {key}")
+    trusting = "--mqtt-ca", certificate
+    for password, options, outcome in [
+        ("hunter2", (), "not trusted"),
+        ("hunter3", trusting, "refused us"),
+        ("hunter2", trusting, "Connected"),
+    ]:
+        with listening(f"mqtts://me:{password}@127.0.0.1:{port}", *options) as listener:
+            listener.send(RING)
+            listener.until_said(outcome)
+        assert not listener.said("hunter")
+
+
+def test_a_hook_gets_each_event_as_data(tmp_path, two_rings):
+    label = f"$(touch {tmp_path.name}); `x` \"'"[:100]
+    Recognizer().teach(label, takes(bell()))
+    script = "import os, sys; print(os.environ['EDGE_CL_EVENT_LABEL'], sys.stdin.read().strip(), sep='|'); sys.exit(3)"
+    (tmp_path / "config.toml").write_text(f"json = true\nhook = {json.dumps([sys.executable, '-c', script])}")
+    done = run("listen", write(tmp_path / "rings.wav", two_rings), "--config", tmp_path / "config.toml")
+    heard = [line for line in done.stderr.splitlines() if "|" in line]
+    assert len(heard) == 4
+    assert heard == [f"{label}|{line}" for line in done.stdout.splitlines()]
+    assert done.stderr.count("exited with 3") == 1
+
+
+def test_the_watchdog_is_fed(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0edge-cl-test-{os.getpid()}")
+        run("listen", "-", stdin=RING, env=os.environ | {"NOTIFY_SOCKET": f"@edge-cl-test-{os.getpid()}"})
+        assert systemd.recv(99, socket.MSG_DONTWAIT) == b"READY=1\nWATCHDOG=1\nSTATUS=Listening"
+
+
+def test_no_network_socket_is_opened_unasked(broker):
+    audit = (
+        "import os, socket\n"
+        "sys.addaudithook(lambda name, args: name == 'socket.__new__' and args[1] != socket.AF_UNIX and os._exit(9))"
+    )
+    assert run("listen", "-", "--hook", "true", stdin=RING, prelude=audit, check=False).returncode == 0
+    assert run("listen", "-", "--web", "--web-port", 0, stdin=RING, prelude=audit, check=False).returncode == 9
+
+
+def test_a_configuration_lies_under_the_command_line(taught, tmp_path, two_rings):
+    write(tmp_path / "rings.wav", two_rings)
+    text = '\ufeffsource = "rings.wav"\nstate = "state"\nname = "hall"\nonly = ["bell"]\n'
+    text += "[sensitivity]\ndefault = 0\nbell = 0.6\n"
+    (config := tmp_path / "config.toml").write_bytes(text.replace("\n", "\r\n").encode())
+    env = os.environ | {"EDGE_CL_STATE": ""}
+    assert [(e["label"], e["device"]) for e in records("listen", "--config", config, env=env)] == [("bell", "hall")] * 4
+    assert records("listen", "--only", "dog", "--config", config, env=env) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mqt = 'x'", "did you mean 'mqtt'"),
+        ("web = 'yes'", "true or false"),
+        ("only = 3", "list of labels"),
+        ("web_port = 70000", "web_port"),
+        ("mqtt_password = hunter2", "not valid UTF-8 TOML"),
+        ("hook = '/no/such/program'", "is no program"),
+    ],
+)
+def test_a_bad_configuration_gets_one_line(tmp_path, text, message):
+    (tmp_path / "config.toml").write_text(text)
+    assert message in failure("listen", "-", "--config", tmp_path / "config.toml")
