@@ -27,11 +27,7 @@ from trainer_host.train import train
 
 # The supporting sets are left out, as they hold some of the classes that are to be new.
 SETS = ("esc50", "speech", "music", "pool", "rooms", "background")
-# The table was measured on this wider network, with fewer overlaps.
-MODEL = [
-    "seed=1", "teacher=openai/whisper-small", "width=256", "channels=[16,32,64,128]", "teacher_weight=18",
-    "presence_weight=0.3", "companion_chance=0.08", "brief_chance=0", "speed_range=0.15",
-]  # fmt: skip
+MODEL = ["seed=1", "teacher=openai/whisper-small"]
 SHORT = [*MODEL, "epochs=8", "crag_warmup_epochs=1"]
 GROWN = {"ae_gmm": [], "none": ["replay=none"], "frozen": ["frozen_backbone=true", "replay=none"]}
 

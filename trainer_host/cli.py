@@ -53,7 +53,7 @@ def train(
 ) -> None:
     """Train a model. Repeating the command resumes the run.
 
-    RECIPE is a TOML file, or edge, edge-long, lejepa, lejepa-small, lejepa-dcase or replay-esc10.
+    RECIPE is a TOML file, or edge, lejepa, lejepa-small, lejepa-dcase or replay-esc10.
     """
     _require((*TRAINING, "matplotlib"))
     from trainer_host import train as training
