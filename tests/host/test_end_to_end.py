@@ -149,7 +149,7 @@ def test_a_profile_shapes_the_bundle_and_holds_it_to_its_budgets(folder, model, 
         ["onnx"],
     )
     assert [event.label for event in recognizer.listen(scene(8, {3: example("hoot", 99)}))] == ["hoot"] * 2
-    with pytest.raises(EdgeError, match="multiply_adds_per_s is .* over"):
+    with pytest.raises(EdgeError, match=r"multiply_adds_per_s is .* over"):
         export_bundle(trained, profile=replace(profile, most_multiply_adds_per_s=1000))
     for quantity in ("bundle_mb", "memory_mb"):
         with pytest.raises(EdgeError, match=f"{quantity} is .* over"):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edge_cl.errors import EdgeError
 
 Scale = tuple[float, int]  # an integer stands for scale * (integer - zero)
@@ -39,7 +41,11 @@ def _tflite(file: Path, tensors: Sequence[int | str]) -> Trimmed:
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 
-    model = schema.ModelT.InitFromPackedBuf(file.read_bytes(), 0)
+    model = schema.ModelT.InitFromPackedBuf(content := file.read_bytes(), 0)
+    for buffer in model.buffers:
+        if buffer.offset > 1:  # newer converters put the weights after the flatbuffer
+            buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
     graph = model.subgraphs[0]
     numbers: dict[int | str, int] = {tensor.name.decode(): n for n, tensor in enumerate(graph.tensors)}
     numbers |= {n: n for n in range(len(graph.tensors))} | {"": int(graph.outputs[0])}
