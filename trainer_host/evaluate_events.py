@@ -68,7 +68,7 @@ def draw_timelines(heard: list[Timeline], file: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
-    from trainer_host.report import plain_text
+    from trainer_host.plots import plain_text
 
     colours = {"truth": "#444444", "detected": "#1b7fb8", "false alarm": "#e4572e"}
     shown = [(one, sorted({*one.truth, *one.detected})) for one in heard[:MOST_DRAWN]]

@@ -5,30 +5,20 @@ from __future__ import annotations
 import json
 import math
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from trainer_host.metrics import Confusion
+from trainer_host.plots import plain_text
 from trainer_host.run import METRICS
 
 PAGE = Path("report", "report.md")
 CURVES_PER_ROW = 4
 MOST_NAMED_LABELS = 80
 SCORES = {"macro_accuracy": "Macro accuracy", "micro_accuracy": "Micro accuracy", "macro_f1": "Macro F1"}
-
-
-@contextmanager
-def plain_text() -> Iterator[None]:
-    """A label is text, in whatever script: no formula, and no warning for each missing glyph."""
-    with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
-        yield
 
 
 def write_report(run: Path) -> Path:

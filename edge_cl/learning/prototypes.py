@@ -21,6 +21,8 @@ PLACE_GAIN, PLACE_EXAMPLE_GAIN, TAUGHT_GAIN = 1.15, 1.2, 1.15
 LARGEST_FEW_SHOT_GAIN = 1.25
 LEAST_HANDICAP, HANDICAP_PER_LIKENESS = 0.05, 0.32
 LONE_EXAMPLE_LIKENESS = 0.6
+# Those gains and handicaps suit a model in which clips of one class lie this far apart, as 1 - cosine, or further.
+FULL_SPREAD = 0.69
 REPLAY_REACH = 0.5
 UNREACHABLE = 3.0  # as a handicap
 FEW_CLIPS_COSINE = 0.7  # between the mean of a place's few clips and their class's mean, where nothing has drifted
@@ -39,6 +41,8 @@ class Prototype(NamedTuple):
 class Prototypes:
     def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
         self._bundle = bundle
+        self._spread = min((1 - bundle.calibration.likeness) / FULL_SPREAD, 1)
+        self._place_gain, self._example_gain = self._gain(PLACE_GAIN), self._gain(PLACE_EXAMPLE_GAIN)
         self._factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
         own = (t for t in tallies if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
         self.taught = [self._few(tally) for tally in merged(replace(tally, domain=ANYWHERE) for tally in own)]
@@ -49,7 +53,7 @@ class Prototypes:
             if tally.label != BACKGROUND:
                 self._by_domain[tally.domain][tally.kind][tally.label] = tally
         # A place's examples hold its noise too, and must not outbid it.
-        gains = {domain: PLACE_EXAMPLE_GAIN for domain, kinds in self._by_domain.items() if kinds["heard"]}
+        gains = {domain: self._example_gain for domain, kinds in self._by_domain.items() if kinds["heard"]}
         noises = (tally for tally in tallies if tally.label == BACKGROUND)
         self.noises = [Prototype(BACKGROUND, t.domain, unit(t.total), gains.get(t.domain, 1.0)) for t in noises]
 
@@ -75,13 +79,13 @@ class Prototypes:
             kinds = self._by_domain[domain]
             vectors = self._shifted(np.stack([prototype.vector for prototype in known]), kinds)
             shifted = [
-                one._replace(domain=domain, vector=vector, gain=max(one.gain, PLACE_GAIN))
+                one._replace(domain=domain, vector=vector, gain=max(one.gain, self._place_gain))
                 for one, vector in zip(known, vectors, strict=True)
             ]
             examples = [
                 one._replace(
                     vector=unit(PLACE_PRIOR_CLIPS * one.vector + tally.total),
-                    gain=max(one.gain, PLACE_EXAMPLE_GAIN),
+                    gain=max(one.gain, self._example_gain),
                     handicap=0 if one.label in self._factory else one.handicap,
                 )
                 for one in shifted
@@ -105,10 +109,12 @@ class Prototypes:
         A sound whose examples were all alike, such as a beeper, has no claim to loose matches: hence the handicap.
         """
         usual = self._bundle.calibration.likeness
-        gain = TAUGHT_GAIN * min(math.sqrt(1 + (1 - usual) / (usual * tally.count)), LARGEST_FEW_SHOT_GAIN)
-        return Prototype(
-            tally.label, tally.domain, unit(tally.total), gain, LEAST_HANDICAP + HANDICAP_PER_LIKENESS * likeness(tally)
-        )
+        off_centre = min(math.sqrt(1 + (1 - usual) / (usual * tally.count)), LARGEST_FEW_SHOT_GAIN)
+        handicap = self._spread * (LEAST_HANDICAP + HANDICAP_PER_LIKENESS * likeness(tally))
+        return Prototype(tally.label, tally.domain, unit(tally.total), self._gain(TAUGHT_GAIN) * off_centre, handicap)
+
+    def _gain(self, full: float) -> float:
+        return 1 + self._spread * (full - 1)
 
 
 def likeness(tally: Tally) -> float:

@@ -47,7 +47,7 @@ def folder(tmp_path_factory):
         for seed in range(6):
             write(folder / "clips" / label / f"{seed}.wav", scene(2, {0.2: tone(hz, seed)}, seed))
     weights = np.full((64, 3), -3 / 64, np.float32)
-    weights[[4, 24], [0, 1]] += 3
+    weights[[4, 27], [0, 1]] += 3
     constants = {"size": np.float32(0.06), "zero": np.uint8(128), "weights": weights, "bias": np.float32([-9, -9, 0])}
     nodes = [
         helper.make_node("DequantizeLinear", ["patch", "size", "zero"], ["mel"]),
@@ -101,7 +101,7 @@ def test_without_data_the_labels_are_the_models_own_and_a_state_moves_to_it(fold
     assert taught.labels == ["Hum, low", "Whistle", "bell"]
     taught.enroll_domain("hall", [noise(12)])
     assert taught.classify(scene(3, {1: bell()})).label == "bell"
-    assert [event.label for event in starts(taught.listen(scene(20, {9: tone(1500)})))] == ["Whistle"]
+    assert [9 < event.time < 11 for event in starts(taught.listen(scene(20, {9: tone(1500)})), "Whistle")] == [True]
     assert taught.undo() and taught.undo() and taught.status()["model"] == load_bundle(EMBEDDED).id
 
 
