@@ -88,7 +88,7 @@ class EventTracker:
                 if score >= RELEASE * threshold:
                     ongoing.last_heard_s, ongoing.peak = time, max(ongoing.peak, score)
             elif (
-                score >= threshold and score >= _raised(threshold, doubt) and time > self._silenced_until.get(label, 0)
+                score >= threshold and score >= _raised(threshold, doubt) and time >= self._silenced_until.get(label, 0)
             ):
                 events.append(Event("start", label, time, round(score, 3), domain))
                 self._ongoing[label] = _Ongoing(events[-1], time, score)

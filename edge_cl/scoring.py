@@ -14,6 +14,7 @@ NO_CONTEXT = Context()
 KINSHIP, KINSHIP_PER_MARGIN = 0.5, 4.0
 LEAST_SIMILARITY = 0.1  # less is no sound at all, whatever a calibration from few clips makes of it
 IGNORED_REACH, HOLDING_BACK = 0.06, 0.12
+SURELY_IGNORED = 0.9
 CLOSE_MATCH = 0.6  # a taught sound this near is not explained away by the factory class that it belongs to
 
 
@@ -27,7 +28,7 @@ class WindowCandidates(NamedTuple):
     second: Candidate  # what else may be sounding
     domain: str
     similarities: Floats
-    silenced: str  # if an ignored sound leads, the class that it would be taken for
+    silenced: str  # if an ignored sound surely leads, the class that it would be taken for
 
     def scores(self, bank: Bank, calibration: Calibration) -> dict[str, float]:
         """By label."""
@@ -69,7 +70,7 @@ def window_candidates(bank: Bank, embedding: Floats, context: Context = NO_CONTE
         Candidate(second, (remainders.item(second), _best_rival(bank, remainders, second)[1], lead)),
         domain,
         similarities,
-        bank.mistaken_for(match) if leader == bank.ignored else "",
+        bank.mistaken_for(match) if leader == bank.ignored and lead >= SURELY_IGNORED else "",
     )
 
 

@@ -45,9 +45,12 @@ class Imported:
     patch: Patch | None = None
     input_scale: float = 1.0
     input_zero: int = 0
+    feature_scale: float = 1.0
+    feature_zero: int = 0
     score_scale: float = 1.0
     score_zero: int = 0
     score_logits: bool = False
+    root_features: bool = False
     own_labels: bool = False  # if so, the factory's prototypes pick out the scores, and are no directions
     # [features + 1, embedding]: the last row is subtracted.
     projection: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32), compare=False)
@@ -60,6 +63,10 @@ class Imported:
         spectrum = np.abs(np.fft.rfft(frames * taper, patch.fft_samples)) ** patch.exponent
         mel: Floats = patch.gain * np.log(spectrum @ filters + patch.offset)
         return mel.T if patch.bands_first else mel
+
+    def feature_part(self, features: Floats) -> Floats:
+        features = (features - self.feature_zero) * np.float32(self.feature_scale)
+        return np.copysign(np.sqrt(np.abs(features)), features) if self.root_features else features
 
     def score_part(self, scores: Floats) -> Floats:
         scores = (scores - self.score_zero) * np.float32(self.score_scale)
@@ -106,6 +113,6 @@ class Windowed:
                 given = np.clip(np.rint(given / imported.input_scale + imported.input_zero), limits.min, limits.max)
             results = self._graph(given.astype(self._dtype, copy=False))
             features, *scores = (np.atleast_2d(one.squeeze()).mean(0, np.float32).ravel() for one in results)
-            self._features.append(features)
+            self._features.append(imported.feature_part(features))
             outputs.append([np.add.reduce(self._features) / len(self._features), *scores])
         return outputs

@@ -21,7 +21,7 @@ from edge_cl.model.calibration import Calibration
 from edge_cl.model.graphs import GRAPHS, Graph
 from edge_cl.model.imported import SCORE_WEIGHT, Imported, Windowed
 from trainer_host.backbones.description import Description
-from trainer_host.backbones.surgery import Trimmed, trimmed
+from trainer_host.backbones.surgery import UNSCALED, Trimmed, trimmed
 from trainer_host.bank.factory import Factory, build_factory
 from trainer_host.bank.outcomes import gather_outcomes
 from trainer_host.bank.recordings import Heard, Player
@@ -33,7 +33,8 @@ from trainer_host.recipe import Recipe
 from trainer_host.recipe_files import load_recipe
 from trainer_host.whitening import principal_axes, whitening
 
-SHRINKAGE, EMBEDDING = 1.0, 256
+SHRINKAGE, EMBEDDING = 0.3, 256
+UNLABELLED_SHRINKAGE = 10.0  # without labels, the spread is also that between classes, and is hardly evened out
 CALIBRATION_PLAYS, MADE_UP_SOUNDS = 500, 600
 # With the model's own labels, a class's similarity is OWN_GAIN times the root of its score, and a score of 0.3 is
 # the default threshold.
@@ -101,7 +102,7 @@ def _recipe(description: Description) -> Recipe:
 
 def _fitting(description: Description, model: Trimmed) -> tuple[Imported, Graph]:
     """The model, once it has run on what the description says that it takes."""
-    patch = description.patch
+    patch, (given, features, scores, *_) = description.patch, (*model.scales, UNSCALED)
     try:
         (port,) = GRAPHS[model.runtime](model.graph, 1, ()).inputs
         count = math.prod(size for size in port.shape if size > 0)
@@ -110,12 +111,14 @@ def _fitting(description: Description, model: Trimmed) -> tuple[Imported, Graph]
         )
         if window < description.sample_rate // 20:
             raise ValueError("its input does not tell how long a window is; --set window_samples")
-        imported = Imported(description.sample_rate, window, (), patch, *model.input_scale, *model.last_scale)
+        imported = Imported(description.sample_rate, window, (), patch, *given, *features, *scores)
         # The last open axis takes what is left; any other is a batch of one.
         open_axis = max((axis for axis, size in enumerate(port.shape) if size < 0), default=None)
         left = imported.model_input(np.zeros(window, np.float32)).size // count
         shape = tuple(size if size > 0 else left if axis == open_axis else 1 for axis, size in enumerate(port.shape))
-        imported = replace(imported, shape=shape, score_logits=description.scores_are_logits)
+        imported = replace(
+            imported, shape=shape, score_logits=description.scores_are_logits, root_features=description.root_features
+        )
         graph = GRAPHS[model.runtime](model.graph, 1, shape)
         Windowed(graph, imported, 1).pooled(np.zeros((1, window), np.float32))
     except Exception as error:  # ONNX Runtime's errors share no narrower base
@@ -143,7 +146,7 @@ def _from_scores(
     player = _Listening(backbone, Corpus([], [], [], [], []), recipe)
     sounds = list(islice(made_up_sounds(generators, recipe.sample_rate), MADE_UP_SOUNDS))
     pooled = np.concatenate([player.as_is("", sound).pooled for sound in track(sounds, "Hearing made-up sounds")])
-    centre, projection = pooled.mean(0), whitening(pooled, np.zeros(len(pooled), int), 10 * SHRINKAGE)
+    centre, projection = pooled.mean(0), whitening(pooled, np.zeros(len(pooled), int), UNLABELLED_SHRINKAGE)
     projection = projection @ principal_axes((pooled - centre) @ projection, EMBEDDING)
     backgrounds = Factory(centre, projection, np.zeros(0), np.zeros(0)).with_backgrounds(player, recipe).backgrounds
     picks = np.eye(count, dtype=np.float32)[[names.index(label) for label in labels]] * OWN_GAIN / SCORE_WEIGHT

@@ -31,6 +31,7 @@ class Description:
     hop_s: float = 0.48
     pooled_hops: int = 3
     features: int | str = ""  # a tensor's name or number; by default the first output
+    root_features: bool = False  # suits features that come out of a ReLU
     scores: int | str = ""
     scores_are_logits: bool = False
     labels: str = ""  # a file in the model or beside it, with a line for each score

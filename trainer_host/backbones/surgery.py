@@ -17,8 +17,7 @@ UNSCALED = (1.0, 0)
 class Trimmed(NamedTuple):
     runtime: str
     graph: bytes
-    input_scale: Scale
-    last_scale: Scale  # of the last output
+    scales: list[Scale]  # of the input, then of each output
 
 
 def trimmed(file: Path, tensors: Sequence[int | str]) -> Trimmed:
@@ -69,7 +68,7 @@ def _tflite(file: Path, tensors: Sequence[int | str]) -> Trimmed:
             else UNSCALED
         )
 
-    return Trimmed("litert", bytes(builder.Output()), scale(graph.inputs[0]), scale(graph.outputs[-1]))
+    return Trimmed("litert", bytes(builder.Output()), [scale(n) for n in (graph.inputs[0], *graph.outputs)])
 
 
 def _onnx(file: Path, tensors: Sequence[int | str]) -> Trimmed:
@@ -89,7 +88,7 @@ def _onnx(file: Path, tensors: Sequence[int | str]) -> Trimmed:
         return float(size), int(zero)
 
     first = next((n for n in graph.node if n.op_type == "DequantizeLinear" and n.input[0] == graph.input[0].name), None)
-    last = next((n for n in graph.node if n.op_type == "QuantizeLinear" and n.output[0] == names[-1]), None)
+    quantizers = {node.output[0]: node for node in graph.node if node.op_type == "QuantizeLinear"}
     del graph.output[:]
     graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
-    return Trimmed("onnx", bytes(model.SerializeToString()), scale(first), scale(last))
+    return Trimmed("onnx", bytes(model.SerializeToString()), [*map(scale, (first, *map(quantizers.get, names)))])
