@@ -14,7 +14,7 @@ NO_CONTEXT = Context()
 KINSHIP, KINSHIP_PER_MARGIN = 0.5, 4.0
 LEAST_SIMILARITY = 0.1  # less is no sound at all, whatever a calibration from few clips makes of it
 IGNORED_REACH, HOLDING_BACK = 0.06, 0.12
-SURELY_IGNORED = 0.9
+SURELY_IGNORED = 0.8
 CLOSE_MATCH = 0.6  # a taught sound this near is not explained away by the factory class that it belongs to
 
 

@@ -7,8 +7,6 @@ python tools/field_figures.py update CORPUS OTHER_BUNDLE [--model BUNDLE]
 from __future__ import annotations
 
 import itertools
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,6 +16,7 @@ import click
 import numpy as np
 import soundfile
 from field import ALERTS, RATE, SHOTS, Field, Place, Sound, endless
+from usage import EDGE_CL, Usage, usage_of
 
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats, unit
@@ -33,13 +32,6 @@ from trainer_host.metrics import mean_recall
 
 KNOCK = "door_wood_knock"
 STEADY = ("engine", "rain", "wind", "washing_machine", "crickets", "vacuum_cleaner")
-MEASURED = """
-import atexit, time
-from edge_cl.cli import main
-peak_kb = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-atexit.register(lambda: print(time.process_time(), peak_kb() / 1024))
-main()
-"""
 scratch = tempfile.TemporaryDirectory()
 corpus = click.argument("corpus", type=Path)
 model_option = click.option("--model", type=Path, default=EMBEDDED)
@@ -180,10 +172,8 @@ def scale(corpus: Path, model: Path) -> None:
     field, full = Field(corpus), fresh(model)
     state, clean, places = Path(full.status()["state"]), field.sounds("esc50"), field.places(20)
 
-    def usage(*words: object) -> list[float]:
-        """CPU seconds and peak MB of a command."""
-        command = [sys.executable, "-c", MEASURED, *map(str, words), "--model", str(model)]
-        return [float(word) for word in subprocess.check_output(command).splitlines()[-1].split()]
+    def usage(*words: object) -> Usage:
+        return usage_of([*EDGE_CL, *words, "--model", model])
 
     def saved(name: str, audio: Floats) -> Path:
         soundfile.write(Path(scratch.name, name), audio, RATE)

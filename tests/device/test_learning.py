@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import soxr
 
 from edge_cl import EdgeError, Lesson, Recognizer
 from edge_cl.arrays import unit
@@ -140,7 +141,8 @@ def test_ignoring_the_microwave_leaves_the_alarm_and_the_timer():
 
 def test_ignoring_one_sound_leaves_its_class_working():
     recognizer = Recognizer()
-    dogs = [scene(8, {3: replayed("dog", seed)}) for seed in range(8)]
+    # The generator's dogs are much alike, so they come in three sizes.
+    dogs = [scene(8, {3: soxr.resample(replayed("dog", n), RATE, RATE * (1, 0.8, 1.25)[n % 3])}) for n in range(9)]
     heard = [dog for dog in dogs if starts(recognizer.listen(dog), "dog")]
     recognizer.ignore("next door", heard[0][2 * RATE :])
     assert not starts(recognizer.listen(heard[0]))

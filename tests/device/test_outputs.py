@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -156,3 +157,22 @@ def test_a_configuration_lies_under_the_command_line(taught, tmp_path, two_rings
 def test_a_bad_configuration_gets_one_line(tmp_path, text, message):
     (tmp_path / "config.toml").write_text(text)
     assert message in failure("listen", "-", "--config", tmp_path / "config.toml")
+
+
+def test_the_service_and_the_command_line_share_one_state(broker, tmp_path, state):
+    """The unit's command with the example configuration, and the link that the guide makes."""
+    deploy, service_state = Path(__file__).parents[2] / "deploy", tmp_path / "var"
+    settings = (deploy / "edge-cl.toml").read_text().replace('device = "USB"', 'source = "-"')
+    settings = settings.replace("homeassistant.local", f"127.0.0.1:{broker.port}")
+    (tmp_path / "edge-cl.toml").write_text(settings)
+    service_state.mkdir(0o700)
+    state.symlink_to(service_state)
+    command = re.search(r"ExecStart=\S+ (.*)", (deploy / "edge-cl@.service").read_text())[1]
+    own = {"/etc/edge-cl.toml": tmp_path / "edge-cl.toml", "/var/lib/edge-cl": service_state}
+    messages = broker.watch()
+    with Running(*(own.get(word, word) for word in command.split())) as service:
+        service.send(pcm(noise(1)))
+        wait_for(lambda: ("edge-cl/hall/availability", "online") in messages)
+        Recognizer().teach("doorbell", takes(bell()))
+        service.send(RING)
+        wait_for(lambda: ("edge-cl/hall/sound/doorbell", "ON") in messages)

@@ -33,7 +33,7 @@ from trainer_host.recipe import Recipe
 from trainer_host.recipe_files import load_recipe
 from trainer_host.whitening import principal_axes, whitening
 
-SHRINKAGE, EMBEDDING = 0.3, 256
+SHRINKAGE, EMBEDDING = 0.3, 128
 UNLABELLED_SHRINKAGE = 10.0  # without labels, the spread is also that between classes, and is hardly evened out
 CALIBRATION_PLAYS, MADE_UP_SOUNDS = 500, 600
 # With the model's own labels, a class's similarity is OWN_GAIN times the root of its score, and a score of 0.3 is
