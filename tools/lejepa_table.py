@@ -48,6 +48,7 @@ METHODS = {
     "Fine-tuning": Method("plain", (UNFROZEN, ONE_SET)),
     "The challenge's baseline": Method("plain", ()),
     "LeJEPa": Method("lejepa", (GENTLY,)),
+    "LeJEPa, domains averaged": Method("lejepa", (GENTLY, "answers_by=average")),
     "LeJEPa with generative replay": Method("replay", (GENTLY,)),
     "LeJEPa with rehearsal, convolutions unfrozen": Method("rehearsal", (UNFROZEN,)),
     "Joint training": Method("joint", None),

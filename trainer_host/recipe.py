@@ -15,7 +15,7 @@ CHOICES = {
     "model": ("edge", "lejepa", "snippet"),
     "mel_scale": ("htk", "slaney"),
     "readout": ("fast", "dense", "static", "none"),
-    "answers_by": ("prototypes", "heads"),
+    "answers_by": ("prototypes", "average", "heads"),
     "generator_optimiser": ("muon", "adam"),
     "scored_on": ("validation", "test", "snippets"),
     "optimiser": ("muon", "adam"),

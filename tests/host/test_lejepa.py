@@ -17,6 +17,7 @@ from edge_cl.learning.bank import Bank
 from edge_cl.model.bundle import load_bundle
 from edge_cl.model.model import Model
 from trainer_host.bank.domains import DomainBank, pooled_clips
+from trainer_host.bank.sets import streaming
 from trainer_host.data.readers import read_manifest
 from trainer_host.models.lejepa import LeJepa
 from trainer_host.recipe_files import load_recipe
@@ -122,6 +123,21 @@ def test_the_bundle_routes_as_the_host_does_and_learns_on_the_device(folder, tra
     assert starts(recognizer.listen(scene(8, {3: example("hoot", "D1", 99)})), "hoot")
     recognizer.teach("bell", takes(bell()))
     assert recognizer.classify(scene(3, {0.6: bell()})).label == "bell"
+
+
+@pytest.mark.parametrize("answers_by", ["prototypes", "average"])
+def test_the_devices_prototypes_answer_as_the_host_does(folder, answers_by):
+    """Label 0 is known to two domains, 1 to one domain twice, and 2 to none."""
+    torch.manual_seed(0)
+    network = LeJepa(load_recipe(str(folder / "tiny.toml"), [f"answers_by={answers_by}"]), 3, 2)
+    vectors, heard = (torch.nn.functional.normalize(torch.rand(count, 32), dim=1) for count in (4, 2))
+    bank = DomainBank(vectors, torch.tensor([0, 1, 1, 0]), torch.tensor([0, 0, 0, 1]))
+    (on_host,) = bank.similarities(dict(enumerate(heard[:, None])), 3, answers_by == "average")
+    on_device = (streaming(network, bank)[1].prototypes @ heard.flatten().numpy() / 2**0.5).max(0)
+    both = [float(vectors[0] @ heard[0]), float(vectors[3] @ heard[1])]
+    assert on_host[0] == pytest.approx(np.mean(both) if answers_by == "average" else max(both))
+    assert on_host[2] == -np.inf
+    np.testing.assert_allclose(on_device, on_host.clamp(min=0), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -91,14 +91,14 @@ class DomainBank:
             vectors[own] = torch.from_numpy(compensate(vectors[own].numpy(), old, new, student.recipe.sdc_reach))
         return replace(self, vectors=vectors)
 
-    def similarities(self, pooled: dict[int, Tensor], num_labels: int) -> Tensor:
-        """Eq. 20 and 21: [clips, labels]."""
-        best = torch.full((len(next(iter(pooled.values()))), num_labels), -torch.inf)
-        for domain in self.learned():
+    def similarities(self, pooled: dict[int, Tensor], num_labels: int, average: bool = False) -> Tensor:
+        """[clips, labels]: the best of the domains that know a label (eq. 20 and 21), or their average."""
+        best = torch.full((len(self.learned()), len(next(iter(pooled.values()))), num_labels), -torch.inf)
+        for row, domain in zip(best, self.learned(), strict=True):
             own = self.domains == domain
             cosines = F.normalize(pooled[domain], dim=1).cpu() @ self.vectors[own].T
-            best.scatter_reduce_(1, self.labels[own].expand_as(cosines), cosines, "amax")
-        return best
+            row.scatter_reduce_(1, self.labels[own].expand_as(cosines), cosines, "amax")
+        return best.nan_to_num(neginf=torch.nan).nanmean(0).nan_to_num(-torch.inf) if average else best.amax(0)
 
 
 @torch.no_grad()
@@ -109,7 +109,8 @@ def classified(network: LeJepa, bank: DomainBank, clips: Iterable[Floats]) -> It
     for pooled in pooled_clips(network, clips, domains):
         logits = [network.logits(pooled[domain], domain).cpu() for domain in by_head]
         if len(by_head) < len(domains):
-            logits.append(bank.similarities(pooled, network.num_labels) / recipe.ncm_temperature)  # eq. 22
+            similarities = bank.similarities(pooled, network.num_labels, recipe.answers_by == "average")
+            logits.append(similarities / recipe.ncm_temperature)  # eq. 22
         probabilities = torch.stack(logits).softmax(2)
         surest = torch.special.entr(probabilities).sum(2).argmin(0)
         yield from probabilities.argmax(2).gather(0, surest[None])[0].tolist()
