@@ -50,14 +50,17 @@ class Model:
 
     @cached_property
     def _graph(self) -> Graph:
-        """Tried on one hop, so that a graph that does not fit its bundle fails here, in our own words."""
+        """Tried on silence and a tone, so that a graph that does not fit its bundle fails here, in our own words."""
         bundle = self.bundle
         try:
             shape = bundle.imported.shape if bundle.imported else ()
             graph = GRAPHS[self.runtime](bundle.graphs[self.runtime], self.profile.threads, shape)
-            (embedding,) = self._backbone(graph)(np.zeros((1, bundle.hop_samples), np.float32))
-            if not np.isfinite(bundle.backgrounds.dot(embedding)).all():
+            hops = np.sin(np.arange(bundle.hop_samples, dtype=np.float32) * np.float32([[0], [0.4]])) / 4
+            silence, tone = self._backbone(graph)(hops)
+            if not np.isfinite(bundle.backgrounds.dot(tone)).all():
                 raise ValueError("its output is not finite")
+            if np.array_equal(silence, tone):  # as tflite-runtime makes of a bundle of format 1
+                raise ValueError("it gives the same output for every sound; export it again")
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EdgeError(f"the graph of model {bundle.id} does not run on {self.runtime}: {error}") from error
         return graph
