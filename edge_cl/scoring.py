@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from edge_cl.arrays import Floats
@@ -23,6 +24,9 @@ class Candidate(NamedTuple):
     evidence: tuple[float, ...]
 
 
+Weighted = tuple[Candidate, list[float]]
+
+
 class WindowCandidates(NamedTuple):
     leading: Candidate  # may be the background, or an ignored sound
     second: Candidate  # what else may be sounding
@@ -35,9 +39,16 @@ class WindowCandidates(NamedTuple):
         pairs = ((self.leading, calibration.leading), (self.second, calibration.second))
         return {
             bank.labels[candidate.number]: probability(weights, candidate.evidence)
-            for candidate, weights in pairs
+            for candidate, weights in (self._independent(bank, calibration, pairs) if bank.own_labels else pairs)
             if candidate.number < bank.background and candidate.evidence[0] >= LEAST_SIMILARITY
         }
+
+    def _independent(self, bank: Bank, calibration: Calibration, pairs: Iterable[Weighted]) -> Iterator[Weighted]:
+        """An imported model's own labels do not compete: a bark is an animal, a pet and a dog, unless it is ignored."""
+        yield from (pair for pair in pairs if pair[0].number >= bank.first_taught)
+        if self.similarities[bank.ignored :].max() < SURELY_IGNORED:
+            for number in (self.similarities[: bank.first_taught] >= LEAST_SIMILARITY).nonzero()[0].tolist():
+                yield Candidate(number, (self.similarities.item(number), 0, 0)), calibration.second
 
 
 def clip_candidate(bank: Bank, embedding: Floats) -> Candidate:

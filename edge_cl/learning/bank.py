@@ -44,6 +44,7 @@ class Bank:
     def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
         prototypes = Prototypes(bundle, tallies)
         self.labels, self.first_taught = prototypes.labels, len(bundle.labels)
+        self.own_labels = bundle.own_labels
         self.background, self.ignored, self.onset = range(len(self.labels), len(self.labels) + 3)
         numbers: Mapping[str, int] = {label: number for number, label in enumerate(self.labels)}
         sounds, self._routes = list(prototypes.everywhere()), []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -22,12 +23,13 @@ MOST_PIECES = 900  # an hour of given audio; the rest is not read
 MADE_UP_SOUNDS = 3500
 HELD_OUT_EVERY = 10
 LEAST_RECOGNISED = 0.6
+NEAREST_SHARE = 0.01  # many made-up sounds are alike, and another model need not tell those apart
 
 
 @dataclass(frozen=True)
 class Migration:
     transfer: Transfer | None  # None if the two models have one embedding
-    recognised: float  # the share of held-out sounds whose carried embedding finds its own among all the new ones
+    recognised: float  # the share of held-out sounds whose carried embedding has its own among the nearest new ones
 
     @classmethod
     def between(cls, old: Model, new: Model, recordings: Iterable[Source]) -> Migration:
@@ -42,7 +44,8 @@ class Migration:
         transfer = Transfer.fit(*(np.concatenate(side) for side in zip(*fitted, strict=True)))
         before, after = (np.stack([rows[0] for rows in side]) for side in zip(*pairs[::HELD_OUT_EVERY], strict=True))
         cosines = transfer(before) @ after.T
-        recognised = float(np.mean(cosines.argmax(1) == np.arange(len(cosines))))
+        ranks = (cosines >= cosines.diagonal()[:, None]).sum(1)
+        recognised = float(np.mean((ranks > 0) & (ranks <= math.ceil(NEAREST_SHARE * len(ranks)))))
         if not recognised >= LEAST_RECOGNISED:
             raise EdgeError(
                 f"the transfer to model {new.bundle.id} is poor (it recognises {recognised:.0%} of held-out sounds, "

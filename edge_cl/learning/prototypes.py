@@ -72,7 +72,7 @@ class Prototypes:
 
         Without the first, the classes with examples would attract everything there.
         """
-        unmoved = UNREACHABLE * bool(self._bundle.imported and self._bundle.imported.own_labels)  # scores do not drift
+        unmoved = UNREACHABLE * self._bundle.own_labels  # scores do not drift
         known = [Prototype(label, ANYWHERE, vector, handicap=unmoved) for label, vector in self._factory.items()]
         known += self.taught
         for domain in sorted(self._by_domain.keys() - {ANYWHERE}):

@@ -48,6 +48,10 @@ class Bundle:
     def sample_rate(self) -> int:
         return (self.imported or self.mel).sample_rate
 
+    @property
+    def own_labels(self) -> bool:
+        return bool(self.imported and self.imported.own_labels)
+
     def identified(self) -> Bundle:
         """With an id that follows from the content. State is tied to it."""
         import hashlib

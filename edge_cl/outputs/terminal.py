@@ -60,7 +60,8 @@ class LiveView:
         listener, now = update.listener, (update.listener.time, update.trouble or "")
         if now != self._drawn or update.events:
             self._drawn = now
-            guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in listener.scores.items()]
+            best = sorted(listener.scores.items(), key=lambda guess: -guess[1])[:GUESSES]
+            guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in best]
             state = click.style(update.trouble, "red") if update.trouble else level_bar(listener.level_db)
             log = [click.style(describe(e, True), bold=e.type == "start", dim=e.type == "end") for e in update.events]
             self._panel.draw([state, *guesses, *[""] * (GUESSES - len(guesses))], log)

@@ -10,8 +10,10 @@ from torch import nn
 from edge_cl import EdgeError, Recognizer
 from edge_cl.audio.synthesis import Beeper
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.model.graphs import LiteRtGraph
 from trainer_host.backbones.build import imported_bundle
 from trainer_host.backbones.description import load_description
+from trainer_host.backbones.surgery import trimmed
 from trainer_host.progress import silent
 
 from command import failure, run
@@ -105,6 +107,16 @@ def test_without_data_the_labels_are_the_models_own_and_a_state_moves_to_it(fold
     assert taught.undo() and taught.undo() and taught.status()["model"] == load_bundle(EMBEDDED).id
 
 
+def test_the_models_own_labels_do_not_compete_but_can_be_ignored(folder, tmp_path):
+    description = load_description(str(folder / "patch.toml"), ["background_labels=[]"])
+    imported_bundle(folder / "bank.onnx", description, [], False, silent).save(tmp_path / "model")
+    recognizer, chord = Recognizer(model=tmp_path / "model"), tone(300) + tone(1500)
+    for label in ("Hum, low", "Whistle"):
+        assert starts(recognizer.listen(scene(9, {5: chord}), only=[label]))
+    recognizer.ignore("chord", takes(chord))
+    assert not starts(recognizer.listen(scene(9, {5: chord}), exclude=["hush"]))
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -120,6 +132,13 @@ def test_a_wrong_description_is_named(folder, override, message):
         imported_bundle(
             folder / "bank.onnx", load_description(str(folder / "patch.toml"), [override]), [], False, silent
         )
+
+
+def test_weights_that_follow_the_flatbuffer_survive_trimming(tmp_path):
+    (file := tmp_path / "model.tflite").write_bytes(original := load_bundle(EMBEDDED).graphs["litert"])
+    whole, cut = LiteRtGraph(original), LiteRtGraph(trimmed(file, [""]).graph)
+    inputs = [np.ones(port.shape, np.float32) for port in whole.inputs]
+    np.testing.assert_array_equal(cut(*inputs), whole(*inputs))
 
 
 def test_a_damaged_model_gets_one_line(tmp_path):

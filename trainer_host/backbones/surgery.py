@@ -89,6 +89,12 @@ def _onnx(file: Path, tensors: Sequence[int | str]) -> Trimmed:
 
     first = next((n for n in graph.node if n.op_type == "DequantizeLinear" and n.input[0] == graph.input[0].name), None)
     quantizers = {node.output[0]: node for node in graph.node if node.op_type == "QuantizeLinear"}
+    scales = [*map(scale, (first, *map(quantizers.get, names)))]
+    # Where ONNX Runtime makes signed weights unsigned, it fails on a zero point that two of them share.
+    for number, node in enumerate(graph.node):
+        if node.op_type == "DequantizeLinear" and len(node.input) > 2 and node.input[2] in constants:
+            graph.initializer.append(constants[node.input[2]])
+            graph.initializer[-1].name = node.input[2] = f"{node.input[2]}/{number}"
     del graph.output[:]
     graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
-    return Trimmed("onnx", bytes(model.SerializeToString()), [*map(scale, (first, *map(quantizers.get, names)))])
+    return Trimmed("onnx", bytes(model.SerializeToString()), scales)
