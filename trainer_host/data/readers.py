@@ -86,7 +86,7 @@ def _audacity(recording: Path, labels: Path | None) -> Manifest:
     whole, events = Clip(recording.resolve(), "", str(recording.resolve()), origin=str(labels), span=NO_EVENT), []
     for where, (onset, *rest) in tabbed_rows(labels):
         if onset != "\\":  # such a line holds the frequencies of the label above it
-            if len(rest) != 2:
+            if len(rest) < 2 or any(rest[2:]):
                 raise EdgeError(f"{where}: expected a start, an end and a label, separated by tabs")
             events.append(_event(replace(whole, label=label_of(rest[1], where), origin=where), onset, rest[0]))
     return events or [whole]
