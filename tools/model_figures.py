@@ -1,8 +1,8 @@
 """The model card's figures that the commands alone cannot give: int8 against float, ablations and invariance.
 
-    python tools/model_figures.py RUN BUNDLE DATA
+    python tools/model_figures.py BUNDLE DATA [RUN]
 
-DATA is anything `--data` reads; its test split is scored. BUNDLE must be RUN's export.
+DATA is anything `--data` reads; its test split is scored. The float figures need the RUN that BUNDLE came from.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from edge_cl import Recognizer
 from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
 from edge_cl.audio.synthesis import loudest_rms, recoloured
+from edge_cl.model.bundle import load_bundle
 from edge_cl.model.graphs import GRAPHS
 from trainer_host.bank.factory import SHRINKAGE, Factory, build_factory
 from trainer_host.bank.recordings import Player
@@ -94,10 +95,10 @@ def conditions(rate: int) -> dict[str, Callable[[Floats], Floats]]:
     }
 
 
-def main(run_folder: Path, bundle: Path, data: Path) -> None:
-    run = Run.open(run_folder)
+def main(bundle: Path, data: Path, run_folder: Path | None = None) -> None:
+    rate = load_bundle(bundle).sample_rate
     tests = [clip for clip in read_manifest([data]) if clip.split == "test"]
-    truth, clips = [clip.label for clip in tests], [read_file(clip.path, run.recipe.sample_rate) for clip in tests]
+    truth, clips = [clip.label for clip in tests], [read_file(clip.path, rate) for clip in tests]
 
     def report(name: str, said: list[str]) -> None:
         print(f"{name}: {mean_recall(truth, said):.2f}", flush=True)
@@ -107,8 +108,11 @@ def main(run_folder: Path, bundle: Path, data: Path) -> None:
             recognizer = Recognizer(state, bundle, runtime)
             report(f"int8 on {runtime}", [recognizer.classify(clip).label for clip in clips])
         recognizer = Recognizer(state, bundle)
-        for name, change in conditions(run.recipe.sample_rate).items():
+        for name, change in conditions(rate).items():
             report(name, [recognizer.classify(change(clip)).label for clip in clips])
+    if not run_folder:
+        return
+    run = Run.open(run_folder)
     validation = load_corpora(run.clips, run.recipe, run.cache, silent).validation
     for name, network, factory in variants(run):
         clean, in_rooms = float_answers(Player(network, validation, run.recipe), factory, run.recipe, clips)
@@ -117,6 +121,6 @@ def main(run_folder: Path, bundle: Path, data: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
     main(*map(Path, sys.argv[1:]))

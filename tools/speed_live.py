@@ -21,7 +21,7 @@ BLOCK_S, WARM_UP_S = 0.08, 10.0
 
 @contextmanager
 def running(words: Sequence[object], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(list(map(str, words)), **quiet | options) as process:
         try:
             yield process

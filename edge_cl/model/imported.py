@@ -65,8 +65,8 @@ class Imported:
         return mel.T if patch.bands_first else mel
 
     def feature_part(self, features: Floats) -> Floats:
-        features = (features - self.feature_zero) * np.float32(self.feature_scale)
-        return np.copysign(np.sqrt(np.abs(features)), features) if self.root_features else features
+        values = (features - self.feature_zero) * np.float32(self.feature_scale)
+        return np.asarray(np.copysign(np.sqrt(np.abs(values)), values) if self.root_features else values)
 
     def score_part(self, scores: Floats) -> Floats:
         scores = (scores - self.score_zero) * np.float32(self.score_scale)

@@ -55,7 +55,7 @@ class Model:
         try:
             shape = bundle.imported.shape if bundle.imported else ()
             graph = GRAPHS[self.runtime](bundle.graphs[self.runtime], self.profile.threads, shape)
-            hops = np.sin(np.arange(bundle.hop_samples, dtype=np.float32) * np.float32([[0], [0.4]])) / 4
+            hops = np.sin(np.outer([0, 0.4], np.arange(bundle.hop_samples)), dtype=np.float32) / 4
             silence, tone = self._backbone(graph)(hops)
             if not np.isfinite(bundle.backgrounds.dot(tone)).all():
                 raise ValueError("its output is not finite")
