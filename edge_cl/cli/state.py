@@ -109,5 +109,6 @@ def update(
     if recognised is None:
         click.echo(f"Already on model {model_id}.")
     else:
-        checked = f" The transfer recognised {recognised:.0%} of held-out sounds." if recognised < 1 else ""
-        click.echo(f"Moved to model {model_id}.{checked} `edge-cl undo` goes back.")
+        click.echo(f"Moved to model {model_id}. `edge-cl undo` goes back.")
+        if recognised < 1:
+            click.echo(f"The transfer recognised {recognised:.0%} of held-out sounds. Try each taught sound once.")
