@@ -2,7 +2,7 @@
 
     python tools/speed.py CORPUS [live|files|learning|host]... [--peer COMMAND] [--backbone BUNDLE] [--repeats N]
 
-CORPUS is the model card's table. The peer is any command that takes `listen SOURCE --json`, with - for raw samples.
+CORPUS is the model card's table. The peer is any command that takes `--state DIR listen SOURCE --json`.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -54,7 +55,7 @@ class Bench:
         if backbone:
             self._listeners["edge-cl on the backbone"] = [*EDGE_CL, "listen", *self._enrolled("other", backbone)]
         if peer:
-            self._listeners["The peer"] = [*peer, "listen"]
+            self._listeners["The peer"] = [*peer, "--state", folder / "peer", "listen"]
 
     def live(self) -> None:
         ours, busy = self._listeners["edge-cl"], self._saved("live.wav", self._busy[: LIVE_S * RATE])
@@ -63,7 +64,7 @@ class Bench:
         with broker() as url:
             extras = ["--runtime", "onnx"], ["--mqtt", url], ["--web", "--web-port", "0"]
             cases = {name: partial(on_a_pipe, [*own, "-", "--json"], busy) for name, own in self._listeners.items()}
-            cases |= {f"With `{own[0]}`": partial(on_a_pipe, [*ours, "-", "--json", *own], busy) for own in extras}
+            cases |= {f"With `{own[0]}`".replace("runtime", "runtime onnx"): partial(on_a_pipe, [*ours, "-", "--json", *own], busy) for own in extras}
             cases |= {
                 "On a terminal": partial(on_a_pipe, [*ours, "-"], busy, terminal=True),
                 "A 48 kHz stereo microphone": partial(on_a_microphone, [*ours, "--json", "--profile", profile], busy),
@@ -103,9 +104,8 @@ class Bench:
     def learning(self) -> None:
         takes = [self._saved(f"take{number}.wav", self._clips[0] / (1 + number)) for number in range(5)]
         short, long = (self._saved(f"{s}s.wav", np.resize(self._places[0].quiet, s * RATE)) for s in (30, 3500))
-        other = load_bundle(EMBEDDED)
-        other.credits.append("A copy with another id.")
-        other.identified().save(bundle := self._folder / "other.bundle")
+        embedded = load_bundle(EMBEDDED)
+        replace(embedded, mel=replace(embedded.mel, floor_db=-105)).identified().save(bundle := self._folder / "other.bundle")
         commands: dict[str, list[object]] = {
             "`teach`, five 5 s clips": ["teach", "new", *takes],
             "`teach`, 33 minutes": ["teach", "long", self._saved("busy.wav", self._busy)],

@@ -51,6 +51,7 @@ def on_a_pipe(words: Sequence[object], recording: Path, terminal: bool = False) 
             time.sleep(max(0, began + (at + size) / rate - time.monotonic()))
             if at == WARM_UP_S * rate:
                 warm = usage_so_far(process.pid).cpu_s
+            assert process.poll() is None, f"it ended early: {words}"
             process.stdin.write(pcm[at : at + size].tobytes())
         cpu_s, peak_mb = usage_so_far(process.pid)
     return Usage((cpu_s - warm) / (len(pcm) / rate - WARM_UP_S), peak_mb)
