@@ -21,7 +21,8 @@ def mono(block: Floats) -> Floats:
     if block.ndim not in (1, 2) or block.dtype.kind not in "fi" or not 0 < math.prod(block.shape[1:]) <= MOST_CHANNELS:
         raise EdgeError("audio must be floats or signed integers, shaped [samples] or [samples, 1 to 64 channels]")
     if block.dtype.kind == "i":
-        block = block * np.float32(-1 / np.iinfo(block.dtype).min)
+        scale, block = 0.5 ** (8 * block.itemsize - 1), block.astype(np.float32)
+        block *= scale
     elif not np.abs(block).max(initial=0) <= LARGEST_SAMPLE:
         block = np.where(np.abs(block) <= LARGEST_SAMPLE, block, 0)
     if block.ndim == 2:

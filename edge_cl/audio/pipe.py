@@ -35,7 +35,7 @@ class PcmFormat:
 
     def decode(self, data: bytes) -> Floats:
         if dtype := NATIVE.get(self.subtype):
-            return np.frombuffer(data, dtype).reshape(-1, self.channels)
+            return np.ndarray((len(data) // self.frame_bytes, self.channels), dtype, data)
         import soundfile
 
         raw = {"samplerate": self.sample_rate, "channels": self.channels, "subtype": self.subtype, "endian": "LITTLE"}

@@ -63,7 +63,7 @@ class MelSettings:
 
 def band_powers(tapered: Floats, filters: Floats) -> Floats:
     """[..., samples] -> [..., bands], scaled by 1 / samples^2: only a normalised FFT stays in float32 in NumPy."""
-    parts = np.fft.rfft(tapered, norm="forward").astype(np.complex64, copy=False).view("f4")
+    parts = np.fft.rfft(tapered, norm="forward").astype(np.complex64, copy=False).view(np.float32)
     parts *= parts
     powers: Floats = (parts[..., ::2] + parts[..., 1::2]) @ filters
     return powers
