@@ -62,9 +62,13 @@ class Bench:
         quiet = self._saved("quiet.wav", 0.002 * room_tone(LIVE_S * RATE, RATE, np.random.default_rng(0)))
         (profile := self._folder / "stereo.toml").write_text("capture_rate = 48000\ncapture_channels = 2")
         with broker() as url:
-            extras = ["--runtime", "onnx"], ["--mqtt", url], ["--web", "--web-port", "0"]
+            extras = {
+                "ONNX Runtime": ["--runtime=onnx"],
+                "MQTT": ["--mqtt", url],
+                "the page": ["--web", "--web-port=0"],
+            }
             cases = {name: partial(on_a_pipe, [*own, "-", "--json"], busy) for name, own in self._listeners.items()}
-            cases |= {f"With `{own[0]}`".replace("runtime", "runtime onnx"): partial(on_a_pipe, [*ours, "-", "--json", *own], busy) for own in extras}
+            cases |= {f"With {x}": partial(on_a_pipe, [*ours, "-", "--json", *extras[x]], busy) for x in extras}
             cases |= {
                 "On a terminal": partial(on_a_pipe, [*ours, "-"], busy, terminal=True),
                 "A 48 kHz stereo microphone": partial(on_a_microphone, [*ours, "--json", "--profile", profile], busy),
@@ -105,7 +109,8 @@ class Bench:
         takes = [self._saved(f"take{number}.wav", self._clips[0] / (1 + number)) for number in range(5)]
         short, long = (self._saved(f"{s}s.wav", np.resize(self._places[0].quiet, s * RATE)) for s in (30, 3500))
         embedded = load_bundle(EMBEDDED)
-        replace(embedded, mel=replace(embedded.mel, floor_db=-105)).identified().save(bundle := self._folder / "other.bundle")
+        other = replace(embedded, mel=replace(embedded.mel, floor_db=-105))
+        other.identified().save(bundle := self._folder / "other.bundle")
         commands: dict[str, list[object]] = {
             "`teach`, five 5 s clips": ["teach", "new", *takes],
             "`teach`, 33 minutes": ["teach", "long", self._saved("busy.wav", self._busy)],
