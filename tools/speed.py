@@ -116,7 +116,7 @@ class Bench:
             "`teach`, 33 minutes": ["teach", "long", self._saved("busy.wav", self._busy)],
             "`ignore`, one clip": ["ignore", "other", self._saved("other.wav", self._clips[1]), "--force"],
             "`enroll-domain`, 30 s": ["enroll-domain", "short", "--from", short, "--force"],
-            "`enroll-domain`, an hour": ["enroll-domain", "hour", "--from", long, "--force"],
+            "`enroll-domain`, 58 minutes": ["enroll-domain", "hour", "--from", long, "--force"],
             "`update`": ["update", bundle, "--force"],
             "`undo`": ["undo"],
             "`backup`": ["backup", self._folder / "backup"],

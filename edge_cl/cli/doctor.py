@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import click
@@ -37,11 +36,11 @@ class Check(NamedTuple):
 @click.command()
 @options.as_json
 @options.device
-@options.device_options
-def doctor(as_json: bool, device: str | None, state: Path | None, model: Path | None, **choices: str | None) -> int:
+@options.with_recognizer
+def doctor(recognizer: Recognizer, as_json: bool, device: str | None) -> int:
     """Check the runtime, the microphone, and speed and memory against the profile."""
     failed = False
-    for check in _checks(Recognizer(state, model, **choices), device):
+    for check in _checks(recognizer, device):
         failed |= not check.ok
         if as_json:
             print_json(check._asdict())

@@ -24,8 +24,6 @@ class Window(NamedTuple):
 class Backbone(Protocol):
     """The state of one stream, which has a finite memory."""
 
-    def reset(self) -> None: ...
-
     def __call__(self, hops: Floats) -> list[Floats]:
         """[hops, samples] -> an embedding for each"""
 
@@ -35,10 +33,6 @@ class Stateful:
 
     def __init__(self, graph: Graph, mel: MelSettings, hop_samples: int) -> None:
         self._graph, self._frontend, self._size = graph, LogMel(mel, hop_samples), graph.inputs[1].shape[1]
-        self.reset()
-
-    def reset(self) -> None:
-        self._frontend.reset()
         self._state = np.zeros((1, self._size), np.float32)
 
     def __call__(self, hops: Floats) -> list[Floats]:
@@ -57,11 +51,6 @@ class Encoder:
         self._backbone, self._hop_samples = backbone, hop_samples
         self._averaging = np.full(hop_samples, 1 / hop_samples, np.float32)  # far quicker than mean()
         self._skipped: deque[Floats] = deque(maxlen=memory_hops)
-        self.reset()
-
-    def reset(self) -> None:
-        self._backbone.reset()
-        self._skipped.clear()
         self._rest, self.num_samples = np.zeros(0, np.float32), 0
 
     def hops(self, audio: Floats) -> Floats:
@@ -95,8 +84,7 @@ class Encoder:
         return [window._replace(end_sample=end)]
 
     def windows(self, blocks: Iterable[Floats]) -> Iterator[Window]:
-        """A whole recording, as a new stream."""
-        self.reset()
+        """A whole recording."""
         for hops in map(self.hops, blocks):
             for at in range(0, len(hops), HOPS_AT_ONCE):
                 yield from self.hear(hops[at : at + HOPS_AT_ONCE])

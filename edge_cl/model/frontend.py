@@ -84,9 +84,6 @@ class LogMel:
         self._audio = np.zeros(self._overlap + hop_samples, np.float32)
         every_frame = np.lib.stride_tricks.sliding_window_view(self._audio, settings.frame_samples)
         self._frames = every_frame[:: settings.step_samples]
-        self.reset()
-
-    def reset(self) -> None:
         self._fresh = True
 
     def push(self, hop: Floats) -> Floats:

@@ -15,8 +15,8 @@ from sounds import HOP, RATE, bell, noise, scene, starts
 @pytest.fixture(scope="module", params=list(GRAPHS))
 def embed(request):
     bundle = load_bundle(EMBEDDED)
-    encoder = Model(bundle, request.param).encoder()
-    return lambda *blocks: np.stack([window.embedding for window in encoder.windows(blocks)])
+    model = Model(bundle, request.param)
+    return lambda *blocks: np.stack([window.embedding for window in model.encoder().windows(blocks)])
 
 
 def cut(audio, seed):
