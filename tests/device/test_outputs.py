@@ -30,7 +30,9 @@ def payloads(messages, topic):
 
 
 def sensors(broker):
-    return {json.loads(payload)["name"] for topic, payload in broker.watch() if topic.startswith(CONFIGS)}
+    """A topic's last payload counts, and an empty one withdraws its sensor."""
+    latest = dict(broker.watch())
+    return {json.loads(payload)["name"] for topic, payload in latest.items() if payload and topic.startswith(CONFIGS)}
 
 
 def test_home_assistant_gets_sensors_events_and_no_old_alert(taught, broker):
