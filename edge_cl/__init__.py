@@ -6,10 +6,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edge_cl.detect.events import Event
     from edge_cl.errors import EdgeError
-    from edge_cl.events import Event
-    from edge_cl.learning.lessons import Lesson
-    from edge_cl.runtime import Guess, Recognizer
+    from edge_cl.learn.lessons import Lesson
+    from edge_cl.recognizer import Guess, Recognizer
 
 __all__ = ["EdgeError", "Event", "Guess", "Lesson", "Recognizer"]
 
@@ -18,4 +18,4 @@ def __getattr__(name: str) -> object:
     """Imported on first use, so that the command line can limit NumPy's threads before NumPy loads."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("edge_cl.runtime"), name)
+    return getattr(import_module("edge_cl.recognizer"), name)

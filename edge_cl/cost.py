@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_cl.audio.synthesis import random_beeper
+from edge_cl.detect.bank import Bank
+from edge_cl.detect.listener import Listener, Setup
 from edge_cl.errors import EdgeError
-from edge_cl.learning.bank import Bank
-from edge_cl.listener import Listener, Setup
 from edge_cl.model.bundle import load_bundle
 from edge_cl.model.model import Model
 from edge_cl.profiles import Profile
-from edge_cl.store import Store
+from edge_cl.state.store import Store
+from edge_cl.synth.sounds import random_beeper
 
 MOST_HOPS, LONGEST_S = 200, 3.0
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from edge_cl.errors import EdgeError
-from edge_cl.model.graphs import PACKAGES
+from edge_cl.model.runtimes import PACKAGES
 
 FOLDER = Path(__file__).parents[1] / "firmware_profiles"
 RANGES = {

@@ -3,9 +3,10 @@
 import numpy as np
 import soundfile
 
-from edge_cl.audio.synthesis import Beeper, loudest_rms, recoloured
-from edge_cl.learning.replay import Replay
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.synth.replay import Replay
+from edge_cl.synth.rooms import loudest_rms, recoloured
+from edge_cl.synth.sounds import Beeper
 
 RATE = 16_000
 HOP = 7_680

@@ -10,7 +10,7 @@ from scipy import signal
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
-from edge_cl.audio.synthesis import loudest_rms, recoloured, rms
+from edge_cl.synth.rooms import loudest_rms, recoloured, rms
 from trainer_host.data.readers import read_manifest
 
 RATE, SHOTS, NOISE_LEVEL = 16_000, 5, 0.005

@@ -20,14 +20,14 @@ from usage import EDGE_CL, Usage, usage_of
 
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats, unit
-from edge_cl.audio.synthesis import loudest_rms
-from edge_cl.learning.bank import Bank
-from edge_cl.learning.enrolment import place_tallies
-from edge_cl.learning.knowledge import Tally, merged
+from edge_cl.detect.bank import Bank
+from edge_cl.detect.scoring import clip_candidate
+from edge_cl.learn.enrolment import place_tallies
+from edge_cl.learn.records import Tally, merged
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 from edge_cl.model.model import Model
-from edge_cl.scoring import clip_candidate
-from edge_cl.store import Store
+from edge_cl.state.store import Store
+from edge_cl.synth.rooms import loudest_rms
 from trainer_host.metrics import mean_recall
 
 KNOCK = "door_wood_knock"

@@ -20,10 +20,10 @@ from torch import Tensor
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
-from edge_cl.audio.spectrograms import RANGE_DECADES
-from edge_cl.learning.replay import Replay
 from edge_cl.model.bundle import load_bundle
 from edge_cl.model.model import Model
+from edge_cl.synth.replay import Replay
+from edge_cl.synth.vocoder import RANGE_DECADES
 from trainer_host.data.readers import read_manifest
 from trainer_host.metrics import mean_recall
 from trainer_host.models.frontend import Frontend, relative_levels

@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
-from edge_cl.audio.synthesis import loudest_rms, recoloured
 from edge_cl.model.bundle import load_bundle
-from edge_cl.model.graphs import GRAPHS
+from edge_cl.model.runtimes import GRAPHS
+from edge_cl.synth.rooms import loudest_rms, recoloured
 from trainer_host.bank.factory import SHRINKAGE, Factory, build_factory
 from trainer_host.bank.recordings import Player
 from trainer_host.data.corpus import load_corpora

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from edge_cl.audio.synthesis import room_tone
-from edge_cl.learning.replay import Replay
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.synth.replay import Replay
+from edge_cl.synth.rooms import room_tone
 
 
 def main(folder: Path) -> None:

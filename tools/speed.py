@@ -26,8 +26,8 @@ from usage import EDGE_CL, Usage, usage_of
 
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import room_tone
 from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.synth.rooms import room_tone
 
 LIVE_S, MANY_FILES, LONG_HOURS = 30, 5000, 10
 PUSHING = """

@@ -18,7 +18,7 @@ from scipy import signal
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.files import read_file
-from edge_cl.audio.synthesis import loudest_rms, rms
+from edge_cl.synth.rooms import loudest_rms, rms
 from trainer_host.data.readers import read_manifest
 
 RATE, SNR_DB, BAND_HZ = 16_000, (0, 10), (300, 3400)

@@ -18,7 +18,7 @@ from edge_cl.errors import EdgeError
 from edge_cl.model.bundle import Bundle
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.profiles import load_profile
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 from trainer_host.data.readers import read_manifest
 from trainer_host.progress import T, silent
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from edge_cl.errors import EdgeError
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 from trainer_host.data.manifest import Manifest, require_files
 from trainer_host.metrics import class_recalls, mean_recall
 from trainer_host.progress import Track, silent

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 from trainer_host.data.manifest import Manifest
 from trainer_host.data.timelines import length_s, timelines
 from trainer_host.progress import Track

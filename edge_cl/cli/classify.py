@@ -10,7 +10,7 @@ import click
 from edge_cl.cli import options, report
 from edge_cl.errors import EdgeError
 from edge_cl.outputs.jsonl import print_json
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 
 
 @click.command()

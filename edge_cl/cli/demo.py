@@ -10,11 +10,12 @@ import click
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import Beeper, loudest_rms, recoloured, room_response
 from edge_cl.cli import options
 from edge_cl.model.bundle import EMBEDDED
 from edge_cl.outputs.text import describe
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
+from edge_cl.synth.rooms import loudest_rms, recoloured, room_response
+from edge_cl.synth.sounds import Beeper
 
 RATE = 16_000
 LABEL = "demo_doorbell"

@@ -15,12 +15,12 @@ from edge_cl.arrays import decibels
 from edge_cl.cli import options
 from edge_cl.cli.recording import live_audio
 from edge_cl.errors import EdgeError
-from edge_cl.learning.examples import FULL_SCALE
-from edge_cl.learning.summaries import SILENT_DB
-from edge_cl.model.graphs import package_of
+from edge_cl.learn.examples import FULL_SCALE
+from edge_cl.learn.summaries import SILENT_DB
+from edge_cl.model.runtimes import package_of
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.profiles import Profile, profile_of_this_machine
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 
 LISTENING_S = 3.0
 MOST_CLIPPED = 0.001

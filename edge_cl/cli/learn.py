@@ -9,9 +9,9 @@ import click
 from edge_cl.audio.files import labelled_files
 from edge_cl.cli import options
 from edge_cl.cli.recording import place_recording, takes_of_a_sound
-from edge_cl.learning.enrolment import SHORTEST_PLACE_S
-from edge_cl.learning.lessons import Lesson
-from edge_cl.runtime import Recognizer
+from edge_cl.learn.enrolment import SHORTEST_PLACE_S
+from edge_cl.learn.lessons import Lesson
+from edge_cl.recognizer import Recognizer
 
 files = click.argument("files", nargs=-1, type=options.PATH)
 takes = click.option("--takes", type=click.IntRange(1, 20), default=3, show_default=True, help="Examples to record.")

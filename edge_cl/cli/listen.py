@@ -17,13 +17,13 @@ from edge_cl.cli import options
 from edge_cl.cli.config import read_config
 from edge_cl.cli.stopping import until_signal
 from edge_cl.cli.wiring import Settings, outputs_of, source_of
+from edge_cl.detect.events import Event
+from edge_cl.detect.listener import Listener
 from edge_cl.errors import EdgeError
-from edge_cl.events import Event
-from edge_cl.learning.knowledge import clean_name
-from edge_cl.listener import Listener
+from edge_cl.learn.records import clean_name
 from edge_cl.outputs import Update
 from edge_cl.outputs.jsonl import print_json
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 
 
 @click.command()

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from edge_cl.model.graphs import PACKAGES
-from edge_cl.runtime import Recognizer
-from edge_cl.store import Store
+from edge_cl.model.runtimes import PACKAGES
+from edge_cl.recognizer import Recognizer
+from edge_cl.state.store import Store
 
 PATH = click.Path(path_type=Path, readable=False)  # whoever opens it reports a failure in its own words
 

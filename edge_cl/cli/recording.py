@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from edge_cl import guidance
 from edge_cl.arrays import Floats
 from edge_cl.audio.convert import converted
-from edge_cl.runtime import Recognizer
+from edge_cl.learn import guidance
+from edge_cl.recognizer import Recognizer
 
 if TYPE_CHECKING:
     from edge_cl.audio.feed import Feed

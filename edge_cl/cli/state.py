@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from edge_cl import backup as backups
 from edge_cl.audio.files import audio_files
 from edge_cl.cli import options
 from edge_cl.cli.recording import place_recording
-from edge_cl.learning.knowledge import clean_name
+from edge_cl.learn.records import clean_name
 from edge_cl.outputs.jsonl import print_json
-from edge_cl.runtime import Recognizer
-from edge_cl.store import Store
+from edge_cl.recognizer import Recognizer
+from edge_cl.state import backup as backups
+from edge_cl.state.store import Store
 
 
 @click.command()

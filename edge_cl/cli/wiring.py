@@ -15,7 +15,7 @@ from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 from edge_cl.outputs import Output
 from edge_cl.outputs.text import Lines
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 
 if TYPE_CHECKING:
     from edge_cl.audio.feed import Feed

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.model.frontend import LogMel, MelSettings
-from edge_cl.model.graphs import Graph
+from edge_cl.model.runtimes import Graph
 
 HOPS_AT_ONCE = 8  # each stage takes several in a row, while its own data is in the processor's caches
 

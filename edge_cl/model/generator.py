@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.spectrograms import overlap_add
+from edge_cl.synth.vocoder import overlap_add
 
 LARGEST_BYTES = 2_000_000
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_cl.arrays import Floats, unit
 from edge_cl.model.frontend import MelSettings
-from edge_cl.model.graphs import Graph, Shape
+from edge_cl.model.runtimes import Graph, Shape
 
 SCORE_WEIGHT = 0.02  # of the model's own scores in an embedding: too little to disturb a cosine
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
-from edge_cl.learning.summaries import ClipSummary, summarise_clip
+from edge_cl.learn.summaries import ClipSummary, summarise_clip
 from edge_cl.model.bundle import Bundle
 from edge_cl.model.encoder import Backbone, Encoder, Stateful, Window
-from edge_cl.model.graphs import GRAPHS, Graph, choose_runtime
 from edge_cl.model.imported import Windowed
+from edge_cl.model.runtimes import GRAPHS, Graph, choose_runtime
 from edge_cl.profiles import Profile
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from edge_cl.arrays import Floats
-    from edge_cl.events import Event
-    from edge_cl.listener import Listener
+    from edge_cl.detect.events import Event
+    from edge_cl.detect.listener import Listener
 
 
 class Update(NamedTuple):

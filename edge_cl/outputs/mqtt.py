@@ -16,8 +16,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edge_cl.arrays import decibels
+from edge_cl.detect.listener import Setup
 from edge_cl.errors import EdgeError
-from edge_cl.listener import Setup
 from edge_cl.outputs import Update
 from edge_cl.outputs.discovery import Topics
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from edge_cl.events import Event
+from edge_cl.detect.events import Event
 from edge_cl.outputs import Update
 from edge_cl.outputs.jsonl import print_json
 

@@ -9,13 +9,13 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from edge_cl import guidance
 from edge_cl.arrays import Floats
 from edge_cl.audio.sharing import Lender
 from edge_cl.errors import EdgeError
-from edge_cl.learning.knowledge import LONGEST_NAME, clean_name
-from edge_cl.learning.lessons import Lesson
-from edge_cl.runtime import Recognizer
+from edge_cl.learn import guidance
+from edge_cl.learn.lessons import Lesson
+from edge_cl.learn.records import LONGEST_NAME, clean_name
+from edge_cl.recognizer import Recognizer
 from edge_cl.web.moments import Moment
 
 TAKES, TAKE_S, PLACE_S = 3, 4.0, 30.0

@@ -8,8 +8,8 @@ from datetime import datetime
 from itertools import count
 
 from edge_cl.arrays import decibels
-from edge_cl.events import Event
-from edge_cl.learning.examples import Example, example_of
+from edge_cl.detect.events import Event
+from edge_cl.learn.examples import Example, example_of
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
 

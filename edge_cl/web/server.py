@@ -18,7 +18,7 @@ from werkzeug.exceptions import HTTPException
 
 from edge_cl.audio.sharing import Lender
 from edge_cl.errors import EdgeError
-from edge_cl.runtime import Recognizer
+from edge_cl.recognizer import Recognizer
 from edge_cl.web.actions import Actions
 from edge_cl.web.moments import Moment
 from edge_cl.web.view import View

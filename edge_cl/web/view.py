@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.listener import Setup
+from edge_cl.detect.listener import Setup
 from edge_cl.model.frontend import MelSettings, band_powers, tables
 from edge_cl.outputs import Update
 from edge_cl.web.moments import Moment, Moments

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.audio.synthesis import Beeper, recoloured
-from edge_cl.events import DEFAULT_THRESHOLD, EventTracker, thresholds
-from edge_cl.surroundings import Surroundings
+from edge_cl.detect.events import DEFAULT_THRESHOLD, EventTracker, thresholds
+from edge_cl.detect.surroundings import Surroundings
+from edge_cl.synth.rooms import recoloured
+from edge_cl.synth.sounds import Beeper
 
 from sounds import RATE, bell, scene, starts, takes
 

@@ -6,15 +6,15 @@ import soxr
 
 from edge_cl import EdgeError, Lesson, Recognizer
 from edge_cl.arrays import unit
-from edge_cl.audio.spectrograms import Vocoder
-from edge_cl.audio.synthesis import Beeper
-from edge_cl.learning.bank import Bank
-from edge_cl.learning.drift import compensate
-from edge_cl.learning.knowledge import Tally
-from edge_cl.learning.prototypes import Prototypes
+from edge_cl.detect.bank import Bank
+from edge_cl.learn.drift import compensate
+from edge_cl.learn.prototypes import Prototypes
+from edge_cl.learn.records import Tally
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.generator import Generator
-from edge_cl.store import Store
+from edge_cl.state.store import Store
+from edge_cl.synth.sounds import Beeper
+from edge_cl.synth.vocoder import Vocoder
 
 from sounds import RATE, bell, noise, replayed, scene, starts, takes
 

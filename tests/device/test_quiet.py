@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from edge_cl.audio.synthesis import room_tone
+from edge_cl.detect.quiet import QuietGate
 from edge_cl.model.encoder import Stateful
-from edge_cl.quiet import QuietGate
+from edge_cl.synth.rooms import room_tone
 
 from sounds import HOP, RATE, bell, replayed, scene, starts
 

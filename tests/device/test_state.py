@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.learning.knowledge import Tally
+from edge_cl.learn.records import Tally
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.store import MOST_CHANGES, Store
+from edge_cl.state.store import MOST_CHANGES, Store
 
 from command import failure, records, run
 from sounds import RATE, bell, noise, scene, starts, takes, write
@@ -23,9 +23,9 @@ from sounds import RATE, bell, noise, scene, starts, takes, write
 WRITER = """
 import sys
 import numpy as np
-from edge_cl.learning.knowledge import Tally, merged
+from edge_cl.learn.records import Tally, merged
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.store import Store
+from edge_cl.state.store import Store
 bundle, ones = load_bundle(EMBEDDED), [Tally("", f"sound {n}", 1, np.ones(256, "f4")) for n in range(40)]
 print(flush=True)
 for _ in range(int(sys.argv[1])):

@@ -6,8 +6,8 @@ import soxr
 
 from edge_cl import Recognizer
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.model.graphs import GRAPHS
 from edge_cl.model.model import Model
+from edge_cl.model.runtimes import GRAPHS
 
 from sounds import HOP, RATE, bell, noise, scene, starts
 

@@ -7,15 +7,15 @@ import pytest
 
 from edge_cl import EdgeError, Recognizer
 from edge_cl.arrays import unit
-from edge_cl.learning import migration
-from edge_cl.learning.transfer import Transfer
+from edge_cl.learn import migration
+from edge_cl.learn.transfer import Transfer
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.store import Store
+from edge_cl.state.store import Store
 
 from command import failure, run
 from sounds import RATE, bell, noise, scene, starts, takes, write
 
-FEW_SOUNDS = "from edge_cl.learning import migration; migration.MADE_UP_SOUNDS = 300"
+FEW_SOUNDS = "from edge_cl.learn import migration; migration.MADE_UP_SOUNDS = 300"
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from edge_cl import Recognizer
-from edge_cl.audio.synthesis import Beeper
+from edge_cl.synth.sounds import Beeper
 
 from command import failure
 from rigs import Running, free_port, program, wait_for

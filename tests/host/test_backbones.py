@@ -8,9 +8,9 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.audio.synthesis import Beeper
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.model.graphs import LiteRtGraph
+from edge_cl.model.runtimes import LiteRtGraph
+from edge_cl.synth.sounds import Beeper
 from trainer_host.backbones.build import imported_bundle
 from trainer_host.backbones.description import load_description
 from trainer_host.backbones.surgery import trimmed
@@ -97,8 +97,8 @@ def test_the_whole_product_runs_on_an_imported_model(folder, tmp_path, runtime):
 def test_without_data_the_labels_are_the_models_own_and_a_state_moves_to_it(folder, taught, tmp_path, monkeypatch):
     description = load_description(str(folder / "patch.toml"), [])
     imported_bundle(folder / "bank.onnx", description, [], True, silent).save(tmp_path / "model")
-    monkeypatch.setattr("edge_cl.learning.migration.MADE_UP_SOUNDS", 200)
-    monkeypatch.setattr("edge_cl.learning.migration.LEAST_RECOGNISED", 0.2)
+    monkeypatch.setattr("edge_cl.learn.update.MADE_UP_SOUNDS", 200)
+    monkeypatch.setattr("edge_cl.learn.update.LEAST_RECOGNISED", 0.2)
     taught.update(tmp_path / "model", takes(bell(), 10))
     assert taught.labels == ["Hum, low", "Whistle", "bell"]
     taught.enroll_domain("hall", [noise(12)])

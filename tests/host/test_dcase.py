@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from transformers.audio_utils import mel_filter_bank
 
 from edge_cl import EdgeError
-from edge_cl.audio.synthesis import Beeper
+from edge_cl.synth.sounds import Beeper
 from trainer_host.data.dcase import CLASSES
 from trainer_host.data.readers import read_manifest
 from trainer_host.inheritance import inheritance

@@ -12,12 +12,12 @@ import pytest
 import torch
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.audio.synthesis import Beeper
-from edge_cl.learning.replay import Replay
 from edge_cl.model.bundle import load_bundle
-from edge_cl.model.graphs import GRAPHS
 from edge_cl.model.model import Model
+from edge_cl.model.runtimes import GRAPHS
 from edge_cl.profiles import Profile
+from edge_cl.synth.replay import Replay
+from edge_cl.synth.sounds import Beeper
 from trainer_host.data.readers import read_manifest
 from trainer_host.export.assemble import export_bundle
 from trainer_host.export.budgets import within_budgets

@@ -12,10 +12,11 @@ import pytest
 import torch
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.audio.synthesis import Beeper, room_response
-from edge_cl.learning.bank import Bank
+from edge_cl.detect.bank import Bank
 from edge_cl.model.bundle import load_bundle
 from edge_cl.model.model import Model
+from edge_cl.synth.rooms import room_response
+from edge_cl.synth.sounds import Beeper
 from trainer_host.bank.domains import DomainBank, pooled_clips
 from trainer_host.bank.sets import streaming
 from trainer_host.data.readers import read_manifest

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from edge_cl import EdgeError
-from edge_cl.audio.synthesis import Beeper
 from edge_cl.model.bundle import load_bundle
+from edge_cl.synth.sounds import Beeper
 from trainer_host.data.cache import Cache
 from trainer_host.data.corpus import load_corpora, usable_clips
 from trainer_host.data.readers import read_manifest

@@ -9,9 +9,9 @@ from sklearn import metrics as reference
 from torch import nn
 
 from edge_cl import EdgeError
-from edge_cl.audio.spectrograms import Vocoder
-from edge_cl.audio.synthesis import Beeper
 from edge_cl.model.generator import Generator
+from edge_cl.synth.sounds import Beeper
+from edge_cl.synth.vocoder import Vocoder
 from trainer_host.data.readers import read_manifest
 from trainer_host.export.generator import device_generator
 from trainer_host.learners.snippet import Classifier

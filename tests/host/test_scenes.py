@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from edge_cl.audio.synthesis import Beeper, loudest_rms
+from edge_cl.synth.rooms import loudest_rms
+from edge_cl.synth.sounds import Beeper
 from trainer_host.data.acoustics import Acoustics
 from trainer_host.data.cache import Cache
 from trainer_host.data.corpus import Corpus

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from edge_cl.audio.synthesis import Beeper
+from edge_cl.synth.sounds import Beeper
 from trainer_host.data.cache import Cache
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.draws import CPU, Draws

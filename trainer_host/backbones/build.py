@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
-from edge_cl.learning.replay import made_up_sounds
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 from edge_cl.model.calibration import Calibration
-from edge_cl.model.graphs import GRAPHS, Graph
 from edge_cl.model.imported import SCORE_WEIGHT, Imported, Windowed
+from edge_cl.model.runtimes import GRAPHS, Graph
+from edge_cl.synth.replay import made_up_sounds
 from trainer_host.backbones.description import Description
 from trainer_host.backbones.surgery import UNSCALED, Trimmed, trimmed
 from trainer_host.bank.factory import Factory, build_factory

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edge_cl.arrays import Floats
-from edge_cl.learning.drift import compensate
+from edge_cl.learn.drift import compensate
 from trainer_host.data.cache import Recording
 from trainer_host.models.frontend import Frontend
 from trainer_host.models.lejepa import LeJepa

@@ -11,9 +11,9 @@ from sklearn.cluster import KMeans
 from torch import Tensor, nn
 
 from edge_cl.arrays import Floats, unit
-from edge_cl.learning.prototypes import PRIOR_CLIPS
-from edge_cl.learning.summaries import summarise_clip
-from edge_cl.learning.transfer import Transfer
+from edge_cl.learn.prototypes import PRIOR_CLIPS
+from edge_cl.learn.summaries import summarise_clip
+from edge_cl.learn.transfer import Transfer
 from edge_cl.model.bundle import Bundle
 from edge_cl.model.calibration import Calibration
 from edge_cl.model.encoder import Window

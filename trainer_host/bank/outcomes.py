@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from edge_cl.arrays import Floats
-from edge_cl.learning.bank import Bank
-from edge_cl.scoring import Candidate, clip_candidate, window_candidates
+from edge_cl.detect.bank import Bank
+from edge_cl.detect.scoring import Candidate, clip_candidate, window_candidates
 from trainer_host.bank.factory import Factory
 from trainer_host.bank.recordings import Player
 from trainer_host.data.cache import Recording

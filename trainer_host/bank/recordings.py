@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import log_uniform, loudest_rms
+from edge_cl.synth.rooms import log_uniform, loudest_rms
 from trainer_host.data.acoustics import Acoustics
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import recoloured, rms, room_response, room_tone
+from edge_cl.synth.rooms import recoloured, rms, room_response, room_tone
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.draws import Draws
 from trainer_host.data.stock import Stock
@@ -41,7 +41,7 @@ class Acoustics:
         self._band_hz = bins_hz[recipe.mel.filters().argmax(0)].clip(min=1)
 
     def levels(self, audio: Tensor) -> Tensor:
-        """[batch, 1]: `edge_cl.audio.synthesis.loudest_rms` of each row."""
+        """[batch, 1]: `edge_cl.synth.rooms.loudest_rms` of each row."""
         block = min(self._rate // 20, audio.shape[1])
         power = torch.linalg.vector_norm(audio.unfold(1, block, block), dim=2).square() / block
         return F.avg_pool1d(F.pad(power, (9, 0))[:, None], 10, 1).amax(2).sqrt() + 1e-9

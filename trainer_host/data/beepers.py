@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from edge_cl.arrays import Floats, unit
-from edge_cl.audio.synthesis import OFF_S, ON_S, PITCH_HZ, Beeper, random_beeper
+from edge_cl.synth.sounds import OFF_S, ON_S, PITCH_HZ, Beeper, random_beeper
 from trainer_host.data.draws import Draws
 from trainer_host.data.stock import Stock
 

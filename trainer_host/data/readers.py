@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edge_cl.audio.files import SUFFIXES, audio_files, labelled_files
 from edge_cl.errors import EdgeError
-from edge_cl.learning.knowledge import clean_name
+from edge_cl.learn.records import clean_name
 from trainer_host.data import dcase
 from trainer_host.data.manifest import NO_EVENT, Clip, Manifest, Split
 from trainer_host.data.tables import label_of, named_rows, path_of, span_of, tabbed_rows

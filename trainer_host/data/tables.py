@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
 from edge_cl.errors import EdgeError
-from edge_cl.learning.knowledge import clean_name
+from edge_cl.learn.records import clean_name
 
 LARGEST_BYTES = 1 << 28
 

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.spectrograms import Vocoder
-from edge_cl.audio.synthesis import random_beeper, room_tone
 from edge_cl.errors import EdgeError
 from edge_cl.model.bundle import Bundle
-from edge_cl.model.graphs import GRAPHS
+from edge_cl.model.runtimes import GRAPHS
 from edge_cl.profiles import Profile
+from edge_cl.synth.rooms import room_tone
+from edge_cl.synth.sounds import random_beeper
+from edge_cl.synth.vocoder import Vocoder
 from trainer_host.bank.domains import DomainBank
 from trainer_host.bank.factory import Factory
 from trainer_host.bank.sets import streaming

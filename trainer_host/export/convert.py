@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from edge_cl.model.graphs import muted_native_log
+from edge_cl.model.runtimes import muted_native_log
 from trainer_host.export.step import Step
 
 

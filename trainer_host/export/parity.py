@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from edge_cl.arrays import Floats
+from edge_cl.detect.bank import Bank
 from edge_cl.errors import EdgeError
-from edge_cl.learning.bank import Bank
 from edge_cl.model.bundle import Bundle
 from edge_cl.model.model import Model
 

@@ -9,7 +9,7 @@ from trainer_host.models.streaming import Memory
 
 
 class Step(nn.Module):
-    """One hop, with the inputs and output that `edge_cl.model.graphs` describes."""
+    """One hop, with the inputs and output that `edge_cl.model.runtimes` describes."""
 
     def __init__(self, network: nn.Module, embed: nn.Module, hop_shape: tuple[int, int]) -> None:
         super().__init__()

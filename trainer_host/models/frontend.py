@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from edge_cl.audio.spectrograms import RANGE_DECADES
 from edge_cl.model.frontend import LOG_OFFSET, LOG_SCALE, MelSettings
+from edge_cl.synth.vocoder import RANGE_DECADES
 
 
 class Frontend(nn.Module):
@@ -41,6 +41,6 @@ class Frontend(nn.Module):
 
 
 def relative_levels(power: Tensor) -> Tensor:
-    """[..., steps, bands] of mel power, on the scale of `edge_cl.audio.spectrograms`."""
+    """[..., steps, bands] of mel power, on the scale of `edge_cl.synth.vocoder`."""
     peak = power.amax((-2, -1), keepdim=True) + 1e-20
     return (1 + (power / peak).log10() / RANGE_DECADES).clamp(min=0)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edge_cl.audio.spectrograms import RANGE_DECADES, Vocoder
+from edge_cl.synth.vocoder import RANGE_DECADES, Vocoder
 from trainer_host.data.cache import Recording, Replayed
 from trainer_host.data.corpus import varied_sounds
 from trainer_host.data.tape import loud_moment

@@ -10,12 +10,12 @@ from typing import get_args
 
 import numpy as np
 
+from edge_cl.detect.bank import Bank
 from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
-from edge_cl.learning.bank import Bank
-from edge_cl.learning.knowledge import Kind, Tally, check_namespace, clean_name, merged
+from edge_cl.learn.records import Kind, Tally, check_namespace, clean_name, merged
 from edge_cl.model.bundle import Bundle, load_bundle, open_archive, unpack_bundle
-from edge_cl.store import Store
+from edge_cl.state.store import Store
 
 FORMAT_VERSION = 1
 

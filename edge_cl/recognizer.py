@@ -11,20 +11,20 @@ from typing import Any
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.inputs import Audio, PathLike, Source, blocks_of, name_of, several
+from edge_cl.detect.bank import Bank
+from edge_cl.detect.events import DEFAULT_THRESHOLD, Event, thresholds
+from edge_cl.detect.listener import Listener, Setup
+from edge_cl.detect.scoring import clip_candidate
 from edge_cl.errors import EdgeError
-from edge_cl.events import DEFAULT_THRESHOLD, Event, thresholds
-from edge_cl.learning.bank import Bank
-from edge_cl.learning.examples import Example, gather_examples
-from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Kind, Tally, check_namespace, clean_name, merged, overview
-from edge_cl.learning.lessons import Lesson, lesson_of
-from edge_cl.learning.masking import passed_checks, refuse_masking
-from edge_cl.listener import Listener, Setup
+from edge_cl.learn.examples import Example, gather_examples
+from edge_cl.learn.lessons import Lesson, lesson_of
+from edge_cl.learn.masking import passed_checks, refuse_masking
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, Kind, Tally, check_namespace, clean_name, merged, overview
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.calibration import probability
 from edge_cl.model.model import Model
 from edge_cl.profiles import load_profile
-from edge_cl.scoring import clip_candidate
-from edge_cl.store import Saved, Store
+from edge_cl.state.store import Saved, Store
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ class Recognizer:
         force: bool = False,
     ) -> None:
         """Adapt to a place, from `recordings` of it while nothing happens, `examples` by label heard there, or both."""
-        from edge_cl.learning.enrolment import place_tallies
+        from edge_cl.learn.enrolment import place_tallies
 
         self._check_name(name := clean_name(name), BACKGROUND, "heard")
         learned = []
@@ -173,7 +173,7 @@ class Recognizer:
 
         Gives the share of held-out sounds that the transfer recognised, or None if there was nothing to do.
         """
-        from edge_cl.learning.migration import Migration
+        from edge_cl.learn.update import Migration
 
         self._refresh()
         old, new = self.model, self._opened(model or EMBEDDED)
@@ -212,12 +212,12 @@ class Recognizer:
         return description
 
     def backup(self, file: PathLike, force: bool = False) -> None:
-        from edge_cl.backup import back_up
+        from edge_cl.state.backup import back_up
 
         back_up(self._store, Path(file), force)
 
     def restore(self, file: PathLike) -> None:
-        from edge_cl.backup import restore
+        from edge_cl.state.backup import restore
 
         restore(self._store, Path(file))
         self._follow_state()

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from edge_cl.arrays import Floats
-from edge_cl.learning.bank import ABSENT, Bank
+from edge_cl.detect.bank import ABSENT, Bank
+from edge_cl.detect.surroundings import Context
 from edge_cl.model.calibration import Calibration, probability
-from edge_cl.surroundings import Context
 
 NO_CONTEXT = Context()
 # A taught sound resembles its rival by nature, so part of what it explains away casts no doubt; but a tie stays one.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from edge_cl.arrays import unit
-from edge_cl.learning.examples import Example
-from edge_cl.learning.knowledge import Tally
-from edge_cl.learning.prototypes import Prototypes
+from edge_cl.learn.examples import Example
+from edge_cl.learn.prototypes import Prototypes
+from edge_cl.learn.records import Tally
 from edge_cl.model.bundle import Bundle
 
 CONFUSABLE_COSINE = 0.6

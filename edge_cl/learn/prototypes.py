@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_cl.arrays import Floats, unit
-from edge_cl.learning.drift import compensate
-from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, IGNORED, Tally, merged
+from edge_cl.learn.drift import compensate
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, IGNORED, Tally, merged
 from edge_cl.model.bundle import Bundle
 
 PRIOR_CLIPS, PLACE_PRIOR_CLIPS = 3, 1.5  # what is known of a class counts as this many examples against new ones

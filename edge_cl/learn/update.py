@@ -13,10 +13,10 @@ from edge_cl.arrays import Floats, unit
 from edge_cl.audio.convert import converted
 from edge_cl.audio.inputs import Source
 from edge_cl.errors import EdgeError
-from edge_cl.learning.knowledge import Tally
-from edge_cl.learning.replay import made_up_sounds
-from edge_cl.learning.transfer import Transfer
+from edge_cl.learn.records import Tally
+from edge_cl.learn.transfer import Transfer
 from edge_cl.model.model import Model
+from edge_cl.synth.replay import made_up_sounds
 
 PIECE_S = 4.0
 MOST_PIECES = 900  # an hour of given audio; the rest is not read

@@ -11,7 +11,7 @@ import numpy as np
 from edge_cl.arrays import Floats, decibels, unit
 from edge_cl.audio.inputs import Source
 from edge_cl.errors import EdgeError
-from edge_cl.learning.summaries import SILENT_DB
+from edge_cl.learn.summaries import SILENT_DB
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
 

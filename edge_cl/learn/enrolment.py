@@ -10,14 +10,14 @@ import numpy as np
 
 from edge_cl.arrays import Floats, unit
 from edge_cl.audio.inputs import Source
-from edge_cl.audio.places import Places
 from edge_cl.errors import EdgeError
-from edge_cl.learning.examples import recording_windows
-from edge_cl.learning.knowledge import BACKGROUND, Tally
-from edge_cl.learning.replay import Replay
-from edge_cl.learning.summaries import with_window_power
+from edge_cl.learn.examples import recording_windows
+from edge_cl.learn.records import BACKGROUND, Tally
+from edge_cl.learn.summaries import with_window_power
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
+from edge_cl.synth.replay import Replay
+from edge_cl.synth.rooms import Rooms
 
 SHORTEST_PLACE_S = 10
 KEPT_S = 60  # of the newest audio, in memory, as the noise under the replayed sounds
@@ -83,7 +83,7 @@ def _drift_anchors(domain: str, noises: list[Floats], model: Model) -> Iterator[
     if not model.bundle.generator:
         return
     rng = np.random.default_rng(zlib.crc32(noises[0].tobytes()))
-    replay, places = Replay(model.bundle, rng), Places(model.sample_rate, rng, noises)
+    replay, places = Replay(model.bundle, rng), Rooms(model.sample_rate, rng, noises)
     for number, label in enumerate(replay.labels):
         sounds = [replay(number) for _ in range(max(1, REPLAYS // len(replay.labels)))]
         yield Tally.of(domain, label, [model.embed(sound) for sound in sounds], "dry")

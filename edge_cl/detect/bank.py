@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Tally
-from edge_cl.learning.prototypes import Prototype, Prototypes
+from edge_cl.learn.prototypes import Prototype, Prototypes
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, Tally
 from edge_cl.model.bundle import Bundle
 
 PLACE_SLACK = 0.15  # a place is recognised even if one of the factory's kinds of noise is nearer by this much

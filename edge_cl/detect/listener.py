@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from edge_cl.arrays import Floats, decibels
+from edge_cl.detect.bank import Bank
+from edge_cl.detect.events import Event, EventTracker
+from edge_cl.detect.quiet import QuietGate
+from edge_cl.detect.scoring import window_candidates
+from edge_cl.detect.surroundings import MUSIC, Surroundings
 from edge_cl.errors import EdgeError
-from edge_cl.events import Event, EventTracker
-from edge_cl.learning.bank import Bank
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
-from edge_cl.quiet import QuietGate
-from edge_cl.scoring import window_candidates
-from edge_cl.surroundings import MUSIC, Surroundings
 
 RECENT_WINDOWS = 64
 

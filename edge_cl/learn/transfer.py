@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_cl.arrays import Floats, unit
-from edge_cl.learning.drift import compensate
+from edge_cl.learn.drift import compensate
 
 RIDGE = 0.02  # of the mean variance
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from edge_cl.arrays import decibels
-from edge_cl.learning.summaries import SILENT_DB
+from edge_cl.learn.summaries import SILENT_DB
 
 MUSIC = "music"
 NEWEST_S, EARLIER_S = 1.44, 3.84

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from edge_cl.arrays import unit
+from edge_cl.detect.bank import Bank
+from edge_cl.detect.events import DEFAULT_THRESHOLD
+from edge_cl.detect.scoring import window_candidates
 from edge_cl.errors import EdgeError
-from edge_cl.events import DEFAULT_THRESHOLD
-from edge_cl.learning.bank import Bank
-from edge_cl.learning.knowledge import ANYWHERE, BACKGROUND, Tally
-from edge_cl.learning.prototypes import likeness
+from edge_cl.learn.prototypes import likeness
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, Tally
 from edge_cl.model.bundle import Bundle
-from edge_cl.scoring import window_candidates
 
 ELSEWHERE = 0.8  # heard from another spot, even a beeper is only this like its examples
 # The cosines from which a taught sound cannot be kept apart. Two beepers of one pitch can be, at up to 0.95.

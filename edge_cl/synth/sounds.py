@@ -1,11 +1,53 @@
-"""Made-up sounds of things: struck, rattled, rubbed, blown or driven by a motor."""
+"""Made-up sounds: beepers, and things that are struck, rattled, rubbed, blown or driven by a motor."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.synthesis import log_uniform, recoloured, rms
+from edge_cl.synth.rooms import log_uniform, recoloured, rms
+
+# The ranges of a random beeper.
+PITCH_HZ = (330.0, 4500.0)
+ON_S = (0.05, 1.2)
+OFF_S = (0.04, 1.0)
+
+
+@dataclass(frozen=True)
+class Beeper:
+    """A repeating note or tune, held like a buzzer or struck like a chime."""
+
+    notes_hz: tuple[float, ...]
+    on_s: float
+    off_s: float
+    decay_per_s: float = 0.0
+    overtones: tuple[tuple[float, float], ...] = ()  # (frequency ratio, amplitude)
+
+    def play(self, count: int, sample_rate: int) -> Floats:
+        time = np.arange(int(self.on_s * sample_rate), dtype=np.float32) / sample_rate
+        envelope = np.exp(-self.decay_per_s * time) * np.minimum(1, np.minimum(time, self.on_s - time) / 0.004)
+        notes = np.zeros((len(self.notes_hz), len(time) + int(self.off_s * sample_rate)), np.float32)
+        for note, hz in zip(notes, self.notes_hz, strict=True):
+            for ratio, amplitude in ((1.0, 1.0), *self.overtones):
+                if hz * ratio < sample_rate / 2:
+                    note[: len(time)] += amplitude * envelope * np.sin(2 * np.pi * hz * ratio * time)
+        return notes[np.arange(count) % len(notes)].ravel()
+
+
+def random_beeper(rng: np.random.Generator) -> Beeper:
+    hz, on_s, struck = log_uniform(*PITCH_HZ, rng), log_uniform(*ON_S, rng), rng.random() < 0.35
+    tune = [hz * 2 ** (int(rng.integers(-7, 8)) / 12) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))]
+    ratios = rng.uniform(1.5, 6, 3) if struck else np.arange(2, 8, rng.integers(1, 3)) + rng.integers(2)
+    brightness = log_uniform(0.02, 1, rng)
+    return Beeper(
+        notes_hz=(hz, *tune),
+        on_s=on_s,
+        off_s=0.0 if (struck or tune) and rng.random() < 0.6 else log_uniform(*OFF_S, rng),
+        decay_per_s=rng.uniform(1, 5) / on_s if struck else 0.0,
+        overtones=tuple((float(ratio), float(brightness * rng.random() * 2 / ratio)) for ratio in ratios),
+    )
 
 
 def random_object(count: int, sample_rate: int, rng: np.random.Generator) -> Floats:

@@ -8,13 +8,12 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.convert import converted
-from edge_cl.audio.objects import random_object
-from edge_cl.audio.places import Places
-from edge_cl.audio.spectrograms import Vocoder
-from edge_cl.audio.synthesis import loudest_rms, random_beeper, recoloured
 from edge_cl.errors import EdgeError
 from edge_cl.model.bundle import Bundle
 from edge_cl.model.generator import Generator
+from edge_cl.synth.rooms import Rooms, loudest_rms, recoloured
+from edge_cl.synth.sounds import random_beeper, random_object
+from edge_cl.synth.vocoder import Vocoder
 
 SOUND_S = (0.4, 2.0)
 SPEED_OCTAVES = 0.8  # either way
@@ -39,7 +38,7 @@ class Replay:
 def made_up_sounds(bundles: list[Bundle], sample_rate: int) -> Iterator[Floats]:
     """Endless, and as varied as can be: a user's own sounds are none of the factory's."""
     rng = np.random.default_rng(0)
-    replays, places = [Replay(bundle, rng) for bundle in bundles if bundle.generator], Places(sample_rate, rng)
+    replays, places = [Replay(bundle, rng) for bundle in bundles if bundle.generator], Rooms(sample_rate, rng)
 
     def one(count: int) -> Floats:
         if rng.random() < BEEPER_CHANCE:

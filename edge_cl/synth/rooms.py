@@ -1,17 +1,14 @@
-"""Made-up rooms, noise and beepers, for training, replay and the demo."""
+"""Made-up rooms and noise, and a dry sound as it might be heard there."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from edge_cl.arrays import Floats
 
-# The ranges of a random beeper.
-PITCH_HZ = (330.0, 4500.0)
-ON_S = (0.05, 1.2)
-OFF_S = (0.04, 1.0)
+ROOMS, TONES, TONE_S = 6, 6, 4
+FFT_STEP = 8192  # few sizes, and all of them quick
+SNR_DB = (8.0, 24.0)
 
 
 def log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
@@ -66,36 +63,22 @@ def room_response(sample_rate: int, rng: np.random.Generator) -> Floats:
     return np.asarray(tail / np.linalg.norm(tail), np.float32)
 
 
-@dataclass(frozen=True)
-class Beeper:
-    """A repeating note or tune, held like a buzzer or struck like a chime."""
+class Rooms:
+    """Guessed rooms and levels, over the given noise or else over made-up ones."""
 
-    notes_hz: tuple[float, ...]
-    on_s: float
-    off_s: float
-    decay_per_s: float = 0.0
-    overtones: tuple[tuple[float, float], ...] = ()  # (frequency ratio, amplitude)
+    def __init__(self, sample_rate: int, rng: np.random.Generator, noises: list[Floats] | None = None) -> None:
+        self._rate, self._rng = sample_rate, rng
+        self._rooms = [room_response(sample_rate, rng) for _ in range(ROOMS)]
+        self._noises = noises or [0.005 * room_tone(TONE_S * sample_rate, sample_rate, rng) for _ in range(TONES)]
+        self._spectra: dict[tuple[int, int], Floats] = {}
 
-    def play(self, count: int, sample_rate: int) -> Floats:
-        time = np.arange(int(self.on_s * sample_rate), dtype=np.float32) / sample_rate
-        envelope = np.exp(-self.decay_per_s * time) * np.minimum(1, np.minimum(time, self.on_s - time) / 0.004)
-        notes = np.zeros((len(self.notes_hz), len(time) + int(self.off_s * sample_rate)), np.float32)
-        for note, hz in zip(notes, self.notes_hz, strict=True):
-            for ratio, amplitude in ((1.0, 1.0), *self.overtones):
-                if hz * ratio < sample_rate / 2:
-                    note[: len(time)] += amplitude * envelope * np.sin(2 * np.pi * hz * ratio * time)
-        return notes[np.arange(count) % len(notes)].ravel()
-
-
-def random_beeper(rng: np.random.Generator) -> Beeper:
-    hz, on_s, struck = log_uniform(*PITCH_HZ, rng), log_uniform(*ON_S, rng), rng.random() < 0.35
-    tune = [hz * 2 ** (int(rng.integers(-7, 8)) / 12) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))]
-    ratios = rng.uniform(1.5, 6, 3) if struck else np.arange(2, 8, rng.integers(1, 3)) + rng.integers(2)
-    brightness = log_uniform(0.02, 1, rng)
-    return Beeper(
-        notes_hz=(hz, *tune),
-        on_s=on_s,
-        off_s=0.0 if (struck or tune) and rng.random() < 0.6 else log_uniform(*OFF_S, rng),
-        decay_per_s=rng.uniform(1, 5) / on_s if struck else 0.0,
-        overtones=tuple((float(ratio), float(brightness * rng.random() * 2 / ratio)) for ratio in ratios),
-    )
+    def __call__(self, sound: Floats) -> Floats:
+        rng, size = self._rng, -(-(len(sound) + self._rate) // FFT_STEP) * FFT_STEP
+        key = int(rng.integers(ROOMS)), size
+        if key not in self._spectra:
+            self._spectra[key] = np.fft.rfft(self._rooms[key[0]], size).astype(np.complex64)
+        wet = np.fft.irfft(np.fft.rfft(sound, size, norm="ortho") * self._spectra[key], norm="ortho")[: len(sound)]
+        noise = self._noises[rng.integers(len(self._noises))]
+        noise = np.resize(np.roll(noise - noise.mean(), -rng.integers(max(1, len(noise) - len(sound)))), len(sound))
+        gain = rms(noise) * 10 ** (rng.uniform(*SNR_DB) / 20) / loudest_rms(wet, self._rate)
+        return np.asarray(noise + wet * np.float32(gain), np.float32)

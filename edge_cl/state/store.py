@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from edge_cl.errors import EdgeError
-from edge_cl.learning.knowledge import Kind, Tally, without
+from edge_cl.learn.records import Kind, Tally, without
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from edge_cl.errors import EdgeError
-from edge_cl.learning.knowledge import clean_name
+from edge_cl.learn.records import clean_name
 
 DEFAULT_THRESHOLD = 0.6  # at a sensitivity of 0.5
 LOGIT_RANGE = 6.0  # from a sensitivity of 0 to one of 1
