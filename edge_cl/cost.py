@@ -42,7 +42,7 @@ def measure(bundle: Path, runtime: str | None, profile: Profile, state: Path | N
 
 def _listen(bundle: str, runtime: str | None, profile: dict[str, object], state: str | None) -> Cost:
     model, rng = Model(load_bundle(Path(bundle)), runtime, Profile.of(profile, "")), np.random.default_rng(0)
-    bank = Bank(model.bundle, Store(state).read().tallies if state else [])
+    bank = Bank(model.bundle, Store(state).read().records if state else [])
     listener = Listener(Setup(model, bank, dict.fromkeys(bank.labels, 0.5)), lambda: None)
     size, spent, hops = model.bundle.hop_samples, 0.0, 0
     while hops < MOST_HOPS and spent < LONGEST_S:

@@ -19,7 +19,7 @@ from edge_cl.errors import EdgeError
 from edge_cl.learn.examples import Example, gather_examples
 from edge_cl.learn.lessons import Lesson, lesson_of
 from edge_cl.learn.masking import passed_checks, refuse_masking
-from edge_cl.learn.records import ANYWHERE, BACKGROUND, Kind, Tally, check_namespace, clean_name, merged, overview
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, Kind, Record, check_namespace, clean_name, merged, overview
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.calibration import probability
 from edge_cl.model.model import Model
@@ -122,9 +122,9 @@ class Recognizer:
 
     def teach_examples(self, label: str, found: list[Example]) -> Lesson:
         """From embeddings of this instance's model."""
-        tally = Tally.of(ANYWHERE, label := clean_name(label), [example.embedding for example in found])
-        lesson = lesson_of(tally, found, self.model.bundle, self._tallies)
-        self._learn(f"teach {label}", [tally], guarded=False)
+        record = Record.of(ANYWHERE, label := clean_name(label), [example.embedding for example in found])
+        lesson = lesson_of(record, found, self.model.bundle, self._records)
+        self._learn(f"teach {label}", [record], guarded=False)
         return lesson
 
     def ignore(
@@ -136,9 +136,9 @@ class Recognizer:
         return self.ignore_examples(name, found, force)
 
     def ignore_examples(self, name: str, found: list[Example], force: bool = False) -> Lesson:
-        tally = Tally.of(ANYWHERE, name := clean_name(name), [example.embedding for example in found], "ignored")
-        lesson = lesson_of(tally, found, self.model.bundle, self._tallies)
-        self._learn(f"ignore {name}", [tally, Tally.of(ANYWHERE, name, [e.onset for e in found], "onset")], not force)
+        record = Record.of(ANYWHERE, name := clean_name(name), [example.embedding for example in found], "ignored")
+        lesson = lesson_of(record, found, self.model.bundle, self._records)
+        self._learn(f"ignore {name}", [record, Record.of(ANYWHERE, name, [e.onset for e in found], "onset")], not force)
         return lesson
 
     def enroll_domain(
@@ -150,14 +150,14 @@ class Recognizer:
         force: bool = False,
     ) -> None:
         """Adapt to a place, from `recordings` of it while nothing happens, `examples` by label heard there, or both."""
-        from edge_cl.learn.enrolment import place_tallies
+        from edge_cl.learn.enrolment import place_records
 
         self._check_name(name := clean_name(name), BACKGROUND, "heard")
         learned = []
         for label, clips in (examples or {}).items():
             found = gather_examples(label, self._sources(clips, sample_rate), self.model, noise_counts=True)
-            learned.append(Tally.of(name, clean_name(label), [example.embedding for example in found]))
-        learned += place_tallies(name, self._sources(recordings, sample_rate), self.model)
+            learned.append(Record.of(name, clean_name(label), [example.embedding for example in found]))
+        learned += place_records(name, self._sources(recordings, sample_rate), self.model)
         if not learned:
             raise EdgeError("give a recording of the place, or labelled clips")
         self._learn(f"enroll-domain {name}", learned, not force)
@@ -181,18 +181,18 @@ class Recognizer:
             return None
         migration = (
             Migration.between(old, new, self._sources(recordings, sample_rate))
-            if self._tallies
+            if self._records
             else Migration(None, 1.0)
         )
 
-        def edit(saved: Saved) -> list[Tally]:
-            if saved.tallies and not self._tallies:
+        def edit(saved: Saved) -> list[Record]:
+            if saved.records and not self._records:
                 raise EdgeError("something was learned during the update, so nothing was changed; run it again")
             carried = migration.carried(self._checked(saved, old))
             check_namespace(carried, new.bundle.labels)
             if not force:
                 refuse_masking(
-                    passed_checks(old.bundle, saved.tallies), passed_checks(new.bundle, carried), "this update"
+                    passed_checks(old.bundle, saved.records), passed_checks(new.bundle, carried), "this update"
                 )
             return carried
 
@@ -231,7 +231,7 @@ class Recognizer:
             "embedded_model": load_bundle(EMBEDDED).id,
             "runtime": self.model.runtime,
             "labels": self.labels,
-            **overview(self._tallies, self.hop_s),
+            **overview(self._records, self.hop_s),
             "undo": self._store.history(),
             "credits": bundle.credits,
         }
@@ -249,29 +249,29 @@ class Recognizer:
     def _check_name(self, domain: str, label: str, kind: Kind) -> None:
         """It is checked again when it is stored; this spares the user a recording made in vain."""
         self._refresh()
-        check_namespace([*self._tallies, Tally.of(domain, label, [], kind)], self.model.bundle.labels)
+        check_namespace([*self._records, Record.of(domain, label, [], kind)], self.model.bundle.labels)
 
-    def _learn(self, description: str, learned: list[Tally], guarded: bool) -> None:
+    def _learn(self, description: str, learned: list[Record], guarded: bool) -> None:
         bundle = self.model.bundle
 
-        def edit(saved: Saved) -> list[Tally]:
-            tallies = merged([*self._checked(saved, self.model), *learned])
-            check_namespace(tallies, bundle.labels)
+        def edit(saved: Saved) -> list[Record]:
+            records = merged([*self._checked(saved, self.model), *learned])
+            check_namespace(records, bundle.labels)
             if guarded:
-                refuse_masking(passed_checks(bundle, saved.tallies), passed_checks(bundle, tallies), f"`{description}`")
-            return tallies
+                refuse_masking(passed_checks(bundle, saved.records), passed_checks(bundle, records), f"`{description}`")
+            return records
 
         self._store.change(description, bundle, edit)
         self._load()
 
-    def _checked(self, saved: Saved, model: Model) -> list[Tally]:
+    def _checked(self, saved: Saved, model: Model) -> list[Record]:
         """Embeddings mean nothing to another model."""
-        if saved.tallies and saved.model != model.bundle.id:
+        if saved.records and saved.model != model.bundle.id:
             raise EdgeError(
                 f"the state {self._store.folder} was learned with model {saved.model}, not {model.bundle.id}; "
                 "leave out --model, or carry the state over with `edge-cl update BUNDLE`"
             )
-        return saved.tallies
+        return saved.records
 
     def _follow_state(self) -> None:
         """After this instance has moved the state to another model, the one that it was given no longer holds."""
@@ -288,6 +288,6 @@ class Recognizer:
         saved = self._store.read()
         path = self._store.bundle_path(saved.model)
         model = self._named or self._loaded.get(saved.model) or self._opened(path)
-        self._tallies, self._loaded = self._checked(saved, model), {model.bundle.id: model}
-        self.model, self._bank = model, Bank(model.bundle, self._tallies)
+        self._records, self._loaded = self._checked(saved, model), {model.bundle.id: model}
+        self.model, self._bank = model, Bank(model.bundle, self._records)
         self.sample_rate, self.hop_s = model.sample_rate, model.hop_s

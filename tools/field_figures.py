@@ -22,8 +22,8 @@ from edge_cl import Recognizer
 from edge_cl.arrays import Floats, unit
 from edge_cl.detect.bank import Bank
 from edge_cl.detect.scoring import clip_candidate
-from edge_cl.learn.enrolment import place_tallies
-from edge_cl.learn.records import Tally, merged
+from edge_cl.learn.enrolment import place_records
+from edge_cl.learn.records import Record, merged
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 from edge_cl.model.model import Model
 from edge_cl.state.store import Store
@@ -62,24 +62,24 @@ def ablation(corpus: Path, model: Path) -> None:
     field, running = Field(corpus), Model(load_bundle(model), "litert")
     bundle, places = running.bundle, field.places()
     heard = [(label, running.embed(p.hear(audio))) for p in places for label, audio in field.sounds("esc50")]
-    replay = [t for p in places for t in place_tallies(p.name, [([p.quiet], p.name)], running)]
+    replay = [t for p in places for t in place_records(p.name, [([p.quiet], p.name)], running)]
     shots = [
-        Tally.of(p.name, label, [running.embed(p.hear(audio)) for audio in field.shots(label)])
+        Record.of(p.name, label, [running.embed(p.hear(audio)) for audio in field.shots(label)])
         for p in places
         for label in ALERTS
     ]
 
-    def plain(tallies: Iterable[Tally]) -> Bundle:
-        """With each tally's mean as one more prototype, and nothing shifted."""
+    def plain(records: Iterable[Record]) -> Bundle:
+        """With each record's mean as one more prototype, and nothing shifted."""
         sets = {place.name: bundle.prototypes[0].copy() for place in places}
-        for tally in tallies:
-            sets[tally.domain][bundle.labels.index(tally.label)] = unit(tally.total)
+        for record in records:
+            sets[record.domain][bundle.labels.index(record.label)] = unit(record.total)
         return replace(bundle, prototypes=np.concatenate([bundle.prototypes, np.stack(list(sets.values()))]))
 
     banks = {
         "One clean prototype a class": Bank(replace(bundle, prototypes=bundle.prototypes[:1]), []),
         "Factory": Bank(bundle, []),
-        "Replay, no SDC": Bank(plain(tally for tally in replay if tally.kind == "wet"), []),
+        "Replay, no SDC": Bank(plain(record for record in replay if record.kind == "wet"), []),
         "Replay and SDC": Bank(bundle, replay),
         "Labels, no SDC": Bank(plain(shots), []),
         "Labels and SDC": Bank(bundle, shots),
@@ -186,7 +186,7 @@ def scale(corpus: Path, model: Path) -> None:
         full.teach(f"sound {number}", [path])
     enrolling = ("enroll-domain", "last", "--from", saved("quiet.wav", places[0].quiet), "--force", "--state", state)
     print("Enrolling: {:.2f} CPU s, {:.0f} MB".format(*usage(*enrolling)))
-    print(f"{len(Store(state).read().tallies)} tallies in {(state / 'state.sqlite').stat().st_size / 1e6:.1f} MB")
+    print(f"{len(Store(state).read().records)} records in {(state / 'state.sqlite').stat().st_size / 1e6:.1f} MB")
     busy = saved("busy.wav", np.concatenate([places[0].hear(audio) for _, audio in clean]))
     ratios = [
         usage("listen", busy, "--state", state)[0] / usage("listen", busy, "--state", state / "none")[0]

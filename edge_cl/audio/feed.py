@@ -35,6 +35,7 @@ class _Attempt:
         self._origin, self._block_s, self._buffer_s = origin, block_s, buffer_s
         self.blocks: queue.Queue[Floats | None] = queue.Queue()  # None ends it
         self.sample_rate, self.dropped_s = 0, 0.0
+        self.warnings: tuple[str, ...] = ()
         self._lines: deque[str] = deque(maxlen=20)
         pipe = subprocess.PIPE  # in a session of its own, Ctrl-C reaches only us
         self._process = subprocess.Popen(origin.command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from edge_cl import cost, guidance
+from edge_cl import cost
 from edge_cl.arrays import decibels
 from edge_cl.cli import options
 from edge_cl.cli.recording import live_audio
 from edge_cl.errors import EdgeError
+from edge_cl.learn import guidance
 from edge_cl.learn.examples import FULL_SCALE
 from edge_cl.learn.summaries import SILENT_DB
 from edge_cl.model.runtimes import package_of

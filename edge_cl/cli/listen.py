@@ -12,11 +12,11 @@ import click
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.convert import MOST_CHANNELS
 from edge_cl.cli import options
 from edge_cl.cli.config import read_config
+from edge_cl.cli.sources import source_of, source_options
 from edge_cl.cli.stopping import until_signal
-from edge_cl.cli.wiring import Settings, outputs_of, source_of
+from edge_cl.cli.wiring import Settings, outputs_of
 from edge_cl.detect.events import Event
 from edge_cl.detect.listener import Listener
 from edge_cl.errors import EdgeError
@@ -27,14 +27,11 @@ from edge_cl.recognizer import Recognizer
 
 
 @click.command()
-@click.argument("source", required=False)
+@source_options
 @options.as_json
-@options.device
 @click.option("--only", multiple=True, metavar="LABELS", help="Report only these labels, separated by commas.")
 @click.option("--exclude", multiple=True, metavar="LABELS", help="Never report these labels.")
 @click.option("--sensitivity", multiple=True, metavar="[LABEL=]X", help="From 0 to 1; default 0.5. Repeatable.")
-@click.option("--rate", type=click.IntRange(min=1), default=16_000, help="Sample rate of raw standard input.")
-@click.option("--channels", type=click.IntRange(1, MOST_CHANNELS), default=1, help="Channels of raw standard input.")
 @click.option("--name", help="This listener's name in events and in Home Assistant. Default: the host's.")
 @click.option("--hook", metavar="COMMAND", help="Run this for each event, which it gets as JSON on standard input.")
 @click.option("--mqtt", metavar="URL", help="Publish to this broker: mqtt://USER@HOST:PORT, or mqtts:// for TLS.")
@@ -75,7 +72,8 @@ def listen(
         for audio, events in _until_stopped(listener, blocks):
             health = (feed.trouble, feed.dropped_s) if feed else (None, 0.0)
             events += listener.interrupt() if health[0] else []
-            update = Update(listener, audio, events, settings.name, settings.live, *health)
+            warnings = (*listener.warnings, *(feed.warnings if feed else ()))
+            update = Update(listener, audio, events, settings.name, settings.live, *health, warnings)
             for output in outputs:
                 output.show(update)
             if lender:

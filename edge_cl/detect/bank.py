@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.learn.prototypes import Prototype, Prototypes
-from edge_cl.learn.records import ANYWHERE, BACKGROUND, Tally
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, Record
 from edge_cl.model.bundle import Bundle
 
 PLACE_SLACK = 0.15  # a place is recognised even if one of the factory's kinds of noise is nearer by this much
@@ -41,8 +41,8 @@ class _Rows:
 class Bank:
     """Classes are numbered as in `labels`. Then come the background, all ignored sounds, and all their onsets."""
 
-    def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
-        prototypes = Prototypes(bundle, tallies)
+    def __init__(self, bundle: Bundle, records: list[Record]) -> None:
+        prototypes = Prototypes(bundle, records)
         self.labels, self.first_taught = prototypes.labels, len(bundle.labels)
         self.own_labels = bundle.own_labels
         self.background, self.ignored, self.onset = range(len(self.labels), len(self.labels) + 3)

@@ -23,6 +23,7 @@ class Setup(NamedTuple):
     model: Model
     bank: Bank
     thresholds: Mapping[str, float]
+    warnings: tuple[str, ...] = ()
 
     @property
     def reported(self) -> list[str]:
@@ -40,6 +41,10 @@ class Listener:
         self.setup = setup
         self._begin(setup.model)
         self._adopt(setup)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.setup.warnings
 
     @property
     def level_db(self) -> float:
@@ -91,7 +96,7 @@ class Listener:
         self.time, self._power = round((self._earlier_samples + end_sample) / self._rate, 3), power
 
     def _decide(self, window: Window) -> list[Event]:
-        model, bank, _ = self.setup
+        model, bank, *_ = self.setup
         self._advance(window.end_sample, window.power)
         self.recent.append((self.time, window))
         candidates = window_candidates(bank, window.embedding, self._surroundings.context(window.power))

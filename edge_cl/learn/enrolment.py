@@ -12,7 +12,7 @@ from edge_cl.arrays import Floats, unit
 from edge_cl.audio.inputs import Source
 from edge_cl.errors import EdgeError
 from edge_cl.learn.examples import recording_windows
-from edge_cl.learn.records import BACKGROUND, Tally
+from edge_cl.learn.records import BACKGROUND, Record
 from edge_cl.learn.summaries import with_window_power
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
@@ -27,20 +27,20 @@ OPENINGS, OPENING_HOPS = 8, 2
 REPLAYS = 160  # in all, shared evenly among the labels
 
 
-def place_tallies(domain: str, sources: Iterable[Source], model: Model) -> list[Tally]:
+def place_records(domain: str, sources: Iterable[Source], model: Model) -> list[Record]:
     heard = [_hear_place(domain, blocks, name, model) for blocks, name in sources]
-    tallies, noises = [tally for tally, _ in heard], [noise for _, own in heard for noise in own]
+    records, noises = [record for record, _ in heard], [noise for _, own in heard for noise in own]
     if noises:
         openings = [
             list(model.windows([noise], domain))[:OPENING_HOPS] for noise in noises[:: 1 + len(noises) // OPENINGS]
         ]
-        tallies.append(Tally.of(domain, BACKGROUND, [w.embedding for own in openings for w in own], "opening"))
-        tallies += _drift_anchors(domain, noises, model)
-    return tallies
+        records.append(Record.of(domain, BACKGROUND, [w.embedding for own in openings for w in own], "opening"))
+        records += _drift_anchors(domain, noises, model)
+    return records
 
 
-def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) -> tuple[Tally, list[Floats]]:
-    """The tally of the place's own noise, and some stretches of that noise."""
+def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) -> tuple[Record, list[Floats]]:
+    """The record of the place's own noise, and some stretches of that noise."""
     newest: deque[Floats] = deque()
     kept, span = 0, model.bundle.window_hops * model.bundle.hop_samples
 
@@ -61,7 +61,7 @@ def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) 
     audio, offset = np.concatenate(newest), windows[-1].end_sample - kept
     ends = [window.end_sample - offset for window in quiet]
     noises = [audio[end - span : end] for end in ends if end >= span]
-    return Tally.of(domain, BACKGROUND, [window.embedding for window in quiet]), noises
+    return Record.of(domain, BACKGROUND, [window.embedding for window in quiet]), noises
 
 
 def _quiet_windows(windows: list[Window], window_hops: int) -> list[Window]:
@@ -78,7 +78,7 @@ def _quiet_windows(windows: list[Window], window_hops: int) -> list[Window]:
     ]
 
 
-def _drift_anchors(domain: str, noises: list[Floats], model: Model) -> Iterator[Tally]:
+def _drift_anchors(domain: str, noises: list[Floats], model: Model) -> Iterator[Record]:
     """Each factory class, replayed as it is and over the place's noise. Only the difference between the two is used."""
     if not model.bundle.generator:
         return
@@ -86,5 +86,5 @@ def _drift_anchors(domain: str, noises: list[Floats], model: Model) -> Iterator[
     replay, places = Replay(model.bundle, rng), Rooms(model.sample_rate, rng, noises)
     for number, label in enumerate(replay.labels):
         sounds = [replay(number) for _ in range(max(1, REPLAYS // len(replay.labels)))]
-        yield Tally.of(domain, label, [model.embed(sound) for sound in sounds], "dry")
-        yield Tally.of(domain, label, [model.embed(places(sound)) for sound in sounds], "wet")
+        yield Record.of(domain, label, [model.embed(sound) for sound in sounds], "dry")
+        yield Record.of(domain, label, [model.embed(places(sound)) for sound in sounds], "wet")

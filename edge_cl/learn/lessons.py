@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from edge_cl.arrays import unit
 from edge_cl.learn.examples import Example
 from edge_cl.learn.prototypes import Prototypes
-from edge_cl.learn.records import Tally
+from edge_cl.learn.records import Record
 from edge_cl.model.bundle import Bundle
 
 CONFUSABLE_COSINE = 0.6
@@ -20,7 +20,7 @@ class Lesson:
     resembles: str | None  # the known or ignored sound with which it is easily confused
 
 
-def lesson_of(learned: Tally, examples: list[Example], bundle: Bundle, earlier: list[Tally]) -> Lesson:
+def lesson_of(learned: Record, examples: list[Example], bundle: Bundle, earlier: list[Record]) -> Lesson:
     prototypes, mean = Prototypes(bundle, earlier), unit(learned.total)
     others = [one for one in (*prototypes.everywhere(), *prototypes.ignored) if one.label != learned.label]
     cosine, label = max((float(one.vector.dot(mean)), one.label) for one in others)

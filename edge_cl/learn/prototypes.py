@@ -1,4 +1,4 @@
-"""From a bundle and the tallies to prototypes. Nothing else decides what learning does to recognition."""
+"""From a bundle and the records to prototypes. Nothing else decides what learning does to recognition."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from edge_cl.arrays import Floats, unit
 from edge_cl.learn.drift import compensate
-from edge_cl.learn.records import ANYWHERE, BACKGROUND, IGNORED, Tally, merged
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, IGNORED, Record, merged
 from edge_cl.model.bundle import Bundle
 
 PRIOR_CLIPS, PLACE_PRIOR_CLIPS = 3, 1.5  # what is known of a class counts as this many examples against new ones
@@ -39,22 +39,22 @@ class Prototype(NamedTuple):
 
 
 class Prototypes:
-    def __init__(self, bundle: Bundle, tallies: list[Tally]) -> None:
+    def __init__(self, bundle: Bundle, records: list[Record]) -> None:
         self._bundle = bundle
         self._spread = min((1 - bundle.calibration.likeness) / FULL_SPREAD, 1)
         self._place_gain, self._example_gain = self._gain(PLACE_GAIN), self._gain(PLACE_EXAMPLE_GAIN)
         self._factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
-        own = (t for t in tallies if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
-        self.taught = [self._few(tally) for tally in merged(replace(tally, domain=ANYWHERE) for tally in own)]
-        self.ignored, self.onsets = ([self._few(t) for t in tallies if t.kind == kind] for kind in IGNORED)
+        own = (t for t in records if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
+        self.taught = [self._few(record) for record in merged(replace(record, domain=ANYWHERE) for record in own)]
+        self.ignored, self.onsets = ([self._few(t) for t in records if t.kind == kind] for kind in IGNORED)
         self.labels = [*bundle.labels, *(prototype.label for prototype in self.taught)]
-        self._by_domain: dict[str, dict[str, dict[str, Tally]]] = defaultdict(lambda: defaultdict(dict))
-        for tally in tallies:
-            if tally.label != BACKGROUND:
-                self._by_domain[tally.domain][tally.kind][tally.label] = tally
+        self._by_domain: dict[str, dict[str, dict[str, Record]]] = defaultdict(lambda: defaultdict(dict))
+        for record in records:
+            if record.label != BACKGROUND:
+                self._by_domain[record.domain][record.kind][record.label] = record
         # A place's examples hold its noise too, and must not outbid it.
         gains = {domain: self._example_gain for domain, kinds in self._by_domain.items() if kinds["heard"]}
-        noises = (tally for tally in tallies if tally.label == BACKGROUND)
+        noises = (record for record in records if record.label == BACKGROUND)
         self.noises = [Prototype(BACKGROUND, t.domain, unit(t.total), gains.get(t.domain, 1.0)) for t in noises]
 
     def everywhere(self) -> Iterator[Prototype]:
@@ -62,10 +62,10 @@ class Prototypes:
         for vectors in self._bundle.prototypes:
             yield from (Prototype(label, ANYWHERE, v) for label, v in zip(self._factory, vectors, strict=True))
         yield from self.taught
-        for label, tally in self._by_domain[ANYWHERE]["heard"].items():
+        for label, record in self._by_domain[ANYWHERE]["heard"].items():
             if label in self._factory:
-                yield Prototype(label, ANYWHERE, unit(PRIOR_CLIPS * self._factory[label] + tally.total))
-                yield self._few(tally)  # examples unlike their class, such as a correction, claim their own repeats
+                yield Prototype(label, ANYWHERE, unit(PRIOR_CLIPS * self._factory[label] + record.total))
+                yield self._few(record)  # examples unlike their class, such as a correction, claim their own repeats
 
     def places(self) -> Iterator[tuple[str, list[Prototype], list[Prototype]]]:
         """For each domain: every sound as that place changes it, and the sounds of which it gave examples.
@@ -84,16 +84,16 @@ class Prototypes:
             ]
             examples = [
                 one._replace(
-                    vector=unit(PLACE_PRIOR_CLIPS * one.vector + tally.total),
+                    vector=unit(PLACE_PRIOR_CLIPS * one.vector + record.total),
                     gain=max(one.gain, self._example_gain),
                     handicap=0 if one.label in self._factory else one.handicap,
                 )
                 for one in shifted
-                if (tally := kinds["heard"].get(one.label))
+                if (record := kinds["heard"].get(one.label))
             ]
             yield domain, shifted, examples
 
-    def _shifted(self, vectors: Floats, kinds: dict[str, dict[str, Tally]]) -> Floats:
+    def _shifted(self, vectors: Floats, kinds: dict[str, dict[str, Record]]) -> Floats:
         """First as the replayed sounds moved, then as the labelled ones moved from there."""
         if replayed := sorted(kinds["wet"]):
             dry, wet = (np.stack([unit(kinds[side][label].total) for label in replayed]) for side in ("dry", "wet"))
@@ -103,23 +103,27 @@ class Prototypes:
             vectors = compensate(vectors, FEW_CLIPS_COSINE * vectors[shown], new)
         return vectors
 
-    def _few(self, tally: Tally) -> Prototype:
+    def _few(self, record: Record) -> Prototype:
         """The mean of a few examples misses the sound's centre, which lowers every cosine to it: hence the gain.
 
         A sound whose examples were all alike, such as a beeper, has no claim to loose matches: hence the handicap.
         """
         usual = self._bundle.calibration.likeness
-        off_centre = min(math.sqrt(1 + (1 - usual) / (usual * tally.count)), LARGEST_FEW_SHOT_GAIN)
-        handicap = self._spread * (LEAST_HANDICAP + HANDICAP_PER_LIKENESS * likeness(tally))
-        return Prototype(tally.label, tally.domain, unit(tally.total), self._gain(TAUGHT_GAIN) * off_centre, handicap)
+        off_centre = min(math.sqrt(1 + (1 - usual) / (usual * record.count)), LARGEST_FEW_SHOT_GAIN)
+        handicap = self._spread * (LEAST_HANDICAP + HANDICAP_PER_LIKENESS * likeness(record))
+        return Prototype(
+            record.label, record.domain, unit(record.total), self._gain(TAUGHT_GAIN) * off_centre, handicap
+        )
 
     def _gain(self, full: float) -> float:
         return 1 + self._spread * (full - 1)
 
 
-def likeness(tally: Tally) -> float:
-    """The mean cosine between a tally's examples, from |sum|^2 = n + n (n - 1) cosine."""
-    count = tally.count
+def likeness(record: Record) -> float:
+    """The mean cosine between a record's examples, from |sum|^2 = n + n (n - 1) cosine."""
+    count = record.count
     return (
-        max(0, float(tally.total @ tally.total - count) / (count * (count - 1))) if count > 1 else LONE_EXAMPLE_LIKENESS
+        max(0, float(record.total @ record.total - count) / (count * (count - 1)))
+        if count > 1
+        else LONE_EXAMPLE_LIKENESS
     )

@@ -28,7 +28,7 @@ ANCHORS, IGNORED = ("dry", "wet"), ("ignored", "onset")
 
 
 @dataclass(frozen=True)
-class Tally:
+class Record:
     domain: str
     label: str
     count: int
@@ -36,7 +36,7 @@ class Tally:
     kind: Kind = "heard"
 
     @classmethod
-    def of(cls, domain: str, label: str, embeddings: Sequence[Floats], kind: Kind = "heard") -> Tally:
+    def of(cls, domain: str, label: str, embeddings: Sequence[Floats], kind: Kind = "heard") -> Record:
         return cls(domain, label, len(embeddings), np.asarray(np.sum(embeddings, 0), np.float32), kind)
 
     @property
@@ -44,32 +44,34 @@ class Tally:
         return self.kind, self.domain, self.label
 
 
-def merged(tallies: Iterable[Tally]) -> list[Tally]:
-    """One tally for each key, in the keys' order."""
-    by_key: dict[tuple[str, str, str], Tally] = {}
-    for tally in tallies:
-        old = by_key.get(tally.key)
-        by_key[tally.key] = replace(old, count=old.count + tally.count, total=old.total + tally.total) if old else tally
+def merged(records: Iterable[Record]) -> list[Record]:
+    """One record for each key, in the keys' order."""
+    by_key: dict[tuple[str, str, str], Record] = {}
+    for record in records:
+        old = by_key.get(record.key)
+        by_key[record.key] = (
+            replace(old, count=old.count + record.count, total=old.total + record.total) if old else record
+        )
     return [by_key[key] for key in sorted(by_key)]
 
 
-def without(tallies: list[Tally], name: str) -> list[Tally]:
+def without(records: list[Record], name: str) -> list[Record]:
     """An anchor belongs to its place, whatever label it was replayed from."""
-    return [one for one in tallies if one.domain != name and (one.label != name or one.kind in ANCHORS)]
+    return [one for one in records if one.domain != name and (one.label != name or one.kind in ANCHORS)]
 
 
-def overview(tallies: list[Tally], hop_s: float) -> dict[str, Any]:
+def overview(records: list[Record], hop_s: float) -> dict[str, Any]:
     """What was learned, by name, as `status` shows it."""
     domains: dict[str, dict[str, Any]] = {}
-    for tally in (tally for tally in tallies if tally.kind == "heard"):
-        domain = domains.setdefault(tally.domain, {"background_s": 0.0, "examples": {}})
-        if tally.label == BACKGROUND:
-            domain["background_s"] = round(tally.count * hop_s, 2)
+    for record in (record for record in records if record.kind == "heard"):
+        domain = domains.setdefault(record.domain, {"background_s": 0.0, "examples": {}})
+        if record.label == BACKGROUND:
+            domain["background_s"] = round(record.count * hop_s, 2)
         else:
-            domain["examples"][tally.label] = tally.count
+            domain["examples"][record.label] = record.count
     return {
         "taught": domains.pop(ANYWHERE, {}).get("examples", {}),
-        "ignored": {tally.label: tally.count for tally in tallies if tally.kind == "ignored"},
+        "ignored": {record.label: record.count for record in records if record.kind == "ignored"},
         "domains": domains,
     }
 
@@ -83,11 +85,11 @@ def clean_name(name: str) -> str:
     return cleaned
 
 
-def check_namespace(tallies: list[Tally], factory_labels: list[str]) -> None:
+def check_namespace(records: list[Record], factory_labels: list[str]) -> None:
     """Domains, sounds and ignored sounds share one namespace."""
-    domains = {one.domain for one in tallies} - {ANYWHERE}
-    ignored = {one.label for one in tallies if one.kind in IGNORED}
-    sounds = {*factory_labels, *(one.label for one in tallies if one.kind == "heard")}
+    domains = {one.domain for one in records} - {ANYWHERE}
+    ignored = {one.label for one in records if one.kind in IGNORED}
+    sounds = {*factory_labels, *(one.label for one in records if one.kind == "heard")}
     clashes = {
         "a sound and a domain": sounds & domains,
         "a sound and an ignored sound": sounds & ignored,

@@ -13,7 +13,7 @@ from edge_cl.arrays import Floats, unit
 from edge_cl.audio.convert import converted
 from edge_cl.audio.inputs import Source
 from edge_cl.errors import EdgeError
-from edge_cl.learn.records import Tally
+from edge_cl.learn.records import Record
 from edge_cl.learn.transfer import Transfer
 from edge_cl.model.model import Model
 from edge_cl.synth.replay import made_up_sounds
@@ -53,15 +53,15 @@ class Migration:
             )
         return cls(transfer, recognised)
 
-    def carried(self, tallies: list[Tally]) -> list[Tally]:
+    def carried(self, records: list[Record]) -> list[Record]:
         """A total's length tells how alike its examples were. They count as less alike by what the transfer loses."""
-        if not self.transfer or not tallies:
-            return tallies
-        totals, counts = np.stack([tally.total for tally in tallies]), np.array([tally.count for tally in tallies])
+        if not self.transfer or not records:
+            return records
+        totals, counts = np.stack([record.total for record in records]), np.array([record.count for record in records])
         kept = self.transfer.explained(unit(totals)) ** 2  # once is too hopeful: real sounds lie far from made-up ones
         squares = counts + (np.square(totals).sum(1) - counts) * kept
         moved = self.transfer(unit(totals)) * np.sqrt(squares)[:, None].astype(np.float32)
-        return [replace(tally, total=total) for tally, total in zip(tallies, moved, strict=True)]
+        return [replace(record, total=total) for record, total in zip(records, moved, strict=True)]
 
 
 def _same_embedding(old: Model, new: Model) -> bool:

@@ -23,6 +23,7 @@ class Update(NamedTuple):
     live: bool
     trouble: str | None = None  # why nothing is heard
     dropped_s: float = 0.0
+    warnings: tuple[str, ...] = ()  # what else keeps a wanted sound from being reported, for as long as it does
 
     def records(self) -> Iterator[dict[str, Any]]:
         """The events, as programs get them."""

@@ -1,4 +1,4 @@
-"""The state folder: one SQLite file of tallies and their history, and the bundles that they belong to."""
+"""The state folder: one SQLite file of records and their history, and the bundles that they belong to."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from edge_cl.errors import EdgeError
-from edge_cl.learn.records import Kind, Tally, without
+from edge_cl.learn.records import Kind, Record, without
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 
 if TYPE_CHECKING:
@@ -24,15 +24,15 @@ SCHEMA = (
     "CREATE TABLE IF NOT EXISTS model (id TEXT NOT NULL)",
     f"CREATE TABLE tallies ({COLUMNS}, PRIMARY KEY (kind, domain, label))",
     "CREATE TABLE changes (number INTEGER PRIMARY KEY, description TEXT NOT NULL, earlier_model TEXT NOT NULL)",
-    f"CREATE TABLE replaced (change INTEGER NOT NULL, {COLUMNS})",  # a count of 0: there was no such tally
+    f"CREATE TABLE replaced (change INTEGER NOT NULL, {COLUMNS})",  # a count of 0: there was no such record
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 MOST_CHANGES, MOST_REPLACED = 20, 3000  # the newest change is kept whatever its size
 
 
 class Saved(NamedTuple):
-    model: str = ""  # the id of the bundle that the tallies belong to
-    tallies: list[Tally] = []  # noqa: RUF012
+    model: str = ""  # the id of the bundle that the records belong to
+    records: list[Record] = []  # noqa: RUF012
 
 
 class Store:
@@ -77,13 +77,13 @@ class Store:
         copies = (self.folder / f"model-{model}.bundle", self.folder / "model.bundle")  # the second is format 1's
         return next((path for path in copies if model and path.exists()), EMBEDDED)
 
-    def change(self, description: str, bundle: Bundle, edit: Callable[[Saved], list[Tally]]) -> None:
-        """`edit` sees the state as it is now, and gives the tallies that it is to hold. They belong to `bundle`."""
+    def change(self, description: str, bundle: Bundle, edit: Callable[[Saved], list[Record]]) -> None:
+        """`edit` sees the state as it is now, and gives the records that it is to hold. They belong to `bundle`."""
         with self._writing() as (database, before):
             after = Saved(bundle.id, edit(before))
             self._keep(bundle)
             number = database.execute("INSERT INTO changes VALUES (NULL, ?, ?)", (description, before.model)).lastrowid
-            replaced = [(number, *_row(tally)) for tally in _write(database, before, after)]
+            replaced = [(number, *_row(record)) for record in _write(database, before, after)]
             database.executemany("INSERT INTO replaced VALUES (?, ?, ?, ?, ?, ?)", replaced)
             _trim_history(database)
 
@@ -99,8 +99,8 @@ class Store:
             rows = database.execute(
                 "SELECT kind, domain, label, count, total FROM replaced WHERE change = ?", (number,)
             )
-            tallies = {tally.key: tally for tally in (*before.tallies, *map(_tally, rows))}
-            _write(database, before, Saved(model, [tally for tally in tallies.values() if tally.count]))
+            records = {record.key: record for record in (*before.records, *map(_tally, rows))}
+            _write(database, before, Saved(model, [record for record in records.values() if record.count]))
             _drop_changes(database, "= ?", number)
             return str(description)
 
@@ -110,8 +110,8 @@ class Store:
         if not self.stamp():
             raise unknown
         with self._writing() as (database, before):
-            kept = without(before.tallies, name)
-            if len(kept) == len(before.tallies):
+            kept = without(before.records, name)
+            if len(kept) == len(before.records):
                 raise unknown
             _write(database, before, Saved(before.model if kept else "", kept))
             _drop_changes(database, "> ?", 0)
@@ -173,16 +173,16 @@ def _read(database: Connection) -> Saved:
     return Saved(model[0], list(map(_tally, rows)))
 
 
-def _write(database: Connection, before: Saved, after: Saved) -> list[Tally]:
-    """Writes only what differs, and gives the tallies that would put it back."""
-    old, new = ({tally.key: tally for tally in side.tallies} for side in (before, after))
-    changed = [tally for key, tally in new.items() if key not in old or _row(old[key]) != _row(tally)]
+def _write(database: Connection, before: Saved, after: Saved) -> list[Record]:
+    """Writes only what differs, and gives the records that would put it back."""
+    old, new = ({record.key: record for record in side.records} for side in (before, after))
+    changed = [record for key, record in new.items() if key not in old or _row(old[key]) != _row(record)]
     gone = sorted(old.keys() - new.keys())
     database.executemany("DELETE FROM tallies WHERE (kind, domain, label) = (?, ?, ?)", gone)
     database.executemany("REPLACE INTO tallies VALUES (?, ?, ?, ?, ?)", map(_row, changed))
     database.execute("DELETE FROM model")
     database.execute("INSERT INTO model SELECT ? WHERE ? != ''", (after.model, after.model))
-    absent = [Tally(one.domain, one.label, 0, np.zeros(0), one.kind) for one in changed if one.key not in old]
+    absent = [Record(one.domain, one.label, 0, np.zeros(0), one.kind) for one in changed if one.key not in old]
     return [*absent, *(old[key] for key in (*gone, *(one.key for one in changed)) if key in old)]
 
 
@@ -203,10 +203,10 @@ def _drop_changes(database: Connection, comparison: str, number: int) -> None:
     database.execute(f"DELETE FROM replaced WHERE change {comparison}", (number,))
 
 
-def _row(tally: Tally) -> tuple[str, str, str, int, bytes]:
-    return *tally.key, tally.count, tally.total.astype("<f4").tobytes()
+def _row(record: Record) -> tuple[str, str, str, int, bytes]:
+    return *record.key, record.count, record.total.astype("<f4").tobytes()
 
 
-def _tally(row: tuple[Kind, str, str, int, bytes]) -> Tally:
+def _tally(row: tuple[Kind, str, str, int, bytes]) -> Record:
     kind, domain, label, count, total = row
-    return Tally(domain, label, count, np.frombuffer(total, "<f4"), kind)
+    return Record(domain, label, count, np.frombuffer(total, "<f4"), kind)

@@ -9,7 +9,7 @@ from edge_cl.arrays import unit
 from edge_cl.detect.bank import Bank
 from edge_cl.learn.drift import compensate
 from edge_cl.learn.prototypes import Prototypes
-from edge_cl.learn.records import Tally
+from edge_cl.learn.records import Record
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.generator import Generator
 from edge_cl.state.store import Store
@@ -74,9 +74,9 @@ def test_a_domain_shifts_the_classes_it_gave_no_example_of():
     bundle = load_bundle(EMBEDDED)
     shift = unit(np.random.default_rng(0).standard_normal(bundle.prototypes.shape[2]))
     there = unit(unit(bundle.prototypes.sum(0)) + shift).astype(np.float32)
-    tallies = [Tally("cave", label, 5, 5 * there[i]) for i, label in enumerate(bundle.labels[:10])]
+    records = [Record("cave", label, 5, 5 * there[i]) for i, label in enumerate(bundle.labels[:10])]
     assert Bank(bundle, []).match(there[30])[0][30] < 0.8
-    assert Bank(bundle, tallies).match(there[30])[0][30] > 0.9
+    assert Bank(bundle, records).match(there[30])[0][30] > 0.9
 
 
 @pytest.mark.parametrize(
@@ -178,11 +178,11 @@ def test_a_place_shifts_every_class_and_every_taught_sound(state, taught_first):
     steps = [lambda: recognizer.teach("bell", bell()), lambda: recognizer.enroll_domain("plant", hiss)]
     for step in steps if taught_first else reversed(steps):
         step()
-    bundle, tallies = load_bundle(EMBEDDED), Store(state).read().tallies
-    prototypes = Prototypes(bundle, tallies)
+    bundle, records = load_bundle(EMBEDDED), Store(state).read().records
+    prototypes = Prototypes(bundle, records)
     ((_, shifted, _),) = prototypes.places()
     assert [prototype.label for prototype in shifted] == [*bundle.labels, "bell"]
-    dry, wet = (unit(np.stack([tally.total for tally in tallies if tally.kind == kind])) for kind in ("dry", "wet"))
+    dry, wet = (unit(np.stack([record.total for record in records if record.kind == kind])) for kind in ("dry", "wet"))
     before = np.vstack([unit(bundle.prototypes.sum(0)), prototypes.taught[0].vector])
     moves = np.stack([prototype.vector for prototype in shifted]) - before
     assert (unit(moves) @ unit((wet - dry).mean(0)) > 0.3).all()
@@ -192,13 +192,13 @@ def test_only_the_likeliest_places_set_is_scored_and_it_is_the_right_one():
     bundle, rng = load_bundle(EMBEDDED), np.random.default_rng(0)
     means = unit(bundle.prototypes.sum(0))
     places = [unit(means + unit(rng.standard_normal(means.shape[1]))).astype("f4") for _ in range(20)]
-    tallies = [
-        Tally(f"place {number:02}", label, 1, side[i], kind)
+    records = [
+        Record(f"place {number:02}", label, 1, side[i], kind)
         for number, there in enumerate(places)
         for kind, side in (("dry", means), ("wet", there))
         for i, label in enumerate(bundle.labels)
     ]
-    bank = Bank(bundle, tallies)
+    bank = Bank(bundle, records)
     for number, there in enumerate(places):
         match = bank.match(there[number])
         assert (match.route, match.leader) == (number, number)

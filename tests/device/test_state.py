@@ -12,30 +12,30 @@ import numpy as np
 import pytest
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.learn.records import Tally
+from edge_cl.learn.records import Record
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.state.store import MOST_CHANGES, Store
 
 from command import failure, records, run
 from sounds import RATE, bell, noise, scene, starts, takes, write
 
-# Adds one to forty tallies in each change, so that a change half made would show.
+# Adds one to forty records in each change, so that a change half made would show.
 WRITER = """
 import sys
 import numpy as np
-from edge_cl.learn.records import Tally, merged
+from edge_cl.learn.records import Record, merged
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.state.store import Store
-bundle, ones = load_bundle(EMBEDDED), [Tally("", f"sound {n}", 1, np.ones(256, "f4")) for n in range(40)]
+bundle, ones = load_bundle(EMBEDDED), [Record("", f"sound {n}", 1, np.ones(256, "f4")) for n in range(40)]
 print(flush=True)
 for _ in range(int(sys.argv[1])):
-    Store().change("more", bundle, lambda saved: merged([*saved.tallies, *ones]))
+    Store().change("more", bundle, lambda saved: merged([*saved.records, *ones]))
 """
 
 
 def contents(state):
-    model, tallies = Store(state).read()
-    return model, [(*tally.key, tally.count, tally.total.tobytes()) for tally in tallies]
+    model, records = Store(state).read()
+    return model, [(*record.key, record.count, record.total.tobytes()) for record in records]
 
 
 def files(folder):
@@ -183,11 +183,11 @@ def writer(changes):
 
 def counted(state):
     """The number of whole changes that the state holds."""
-    tallies = Store(state).read().tallies
-    count = tallies[0].count if tallies else 0
-    assert len(tallies) == (40 if count else 0)
-    assert all(tally.count == count and (tally.total == count).all() for tally in tallies)
-    assert len(Recognizer(state).labels) == 52 + len(tallies)
+    records = Store(state).read().records
+    count = records[0].count if records else 0
+    assert len(records) == (40 if count else 0)
+    assert all(record.count == count and (record.total == count).all() for record in records)
+    assert len(Recognizer(state).labels) == 52 + len(records)
     return count
 
 
@@ -229,21 +229,21 @@ def test_twenty_places_and_two_hundred_sounds_stay_small(state):
     bundle, rng, store = load_bundle(EMBEDDED), np.random.default_rng(0), Store(state)
     keys = [("", f"sound {n}", "heard") for n in range(200)]
     keys += [(f"place {n}", label, kind) for n in range(20) for label in bundle.labels for kind in ("dry", "wet")]
-    for _ in range(4):  # as after several updates, each of which rewrites every tally
-        tallies = [Tally(domain, label, 3, rng.random(256, "f4"), kind) for domain, label, kind in keys]
-        store.change("update", bundle, lambda _, tallies=tallies: tallies)
+    for _ in range(4):  # as after several updates, each of which rewrites every record
+        records = [Record(domain, label, 3, rng.random(256, "f4"), kind) for domain, label, kind in keys]
+        store.change("update", bundle, lambda _, records=records: records)
     assert (state / "state.sqlite").stat().st_size < 10e6
 
 
 def test_a_state_of_format_1_opens_and_goes_on_learning(state, other_model, two_rings):
     Recognizer(state / "now").teach("bell", takes(bell()))
-    (tally,) = Store(state / "now").read().tallies
+    (record,) = Store(state / "now").read().records
     other_model.rename(state / "model.bundle")
     with closing(sqlite3.connect(state / "state.sqlite")) as database, database:
         database.execute("CREATE TABLE model (id TEXT NOT NULL)")
         database.execute("CREATE TABLE tallies (domain, label, count, total, PRIMARY KEY (domain, label))")
         database.execute("INSERT INTO model VALUES (?)", (load_bundle(state / "model.bundle").id,))
-        database.execute("INSERT INTO tallies VALUES ('', 'bell', 3, ?)", (tally.total.tobytes(),))
+        database.execute("INSERT INTO tallies VALUES ('', 'bell', 3, ?)", (record.total.tobytes(),))
         database.execute("PRAGMA user_version = 1")
     assert len(starts(Recognizer().listen(two_rings), "bell")) == 2
     Recognizer().teach("hiss", noise(2, level=0.1))

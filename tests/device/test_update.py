@@ -7,7 +7,7 @@ import pytest
 
 from edge_cl import EdgeError, Recognizer
 from edge_cl.arrays import unit
-from edge_cl.learn import migration
+from edge_cl.learn import update as migration
 from edge_cl.learn.transfer import Transfer
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.state.store import Store
@@ -15,7 +15,7 @@ from edge_cl.state.store import Store
 from command import failure, run
 from sounds import RATE, bell, noise, scene, starts, takes, write
 
-FEW_SOUNDS = "from edge_cl.learn import migration; migration.MADE_UP_SOUNDS = 300"
+FEW_SOUNDS = "from edge_cl.learn import update as migration; migration.MADE_UP_SOUNDS = 300"
 
 
 @pytest.fixture(autouse=True)
@@ -51,8 +51,8 @@ def test_update_carries_everything_and_undo_brings_the_old_model_back(taught, st
 
     Recognizer(tmp_path / "again", new).teach("bell", takes(bell()))
     again, old, carried = (
-        next(unit(tally.total) for tally in tallies if tally.label == "bell")
-        for tallies in (Store(tmp_path / "again").read().tallies, saved.tallies, Store(state).read().tallies)
+        next(unit(record.total) for record in records if record.label == "bell")
+        for records in (Store(tmp_path / "again").read().records, saved.records, Store(state).read().records)
     )
     assert carried @ again > old @ again
 
@@ -70,12 +70,12 @@ def test_a_poor_transfer_changes_nothing(taught, tmp_path):
 
 
 def test_an_update_that_would_mask_a_taught_sound_is_refused(taught, state, tmp_path):
-    bundle, (tally,) = load_bundle(EMBEDDED), Store(state).read().tallies
-    replace(bundle, backgrounds=np.vstack([bundle.backgrounds, unit(tally.total)])).identified().save(tmp_path / "new")
+    bundle, (record,) = load_bundle(EMBEDDED), Store(state).read().records
+    replace(bundle, backgrounds=np.vstack([bundle.backgrounds, unit(record.total)])).identified().save(tmp_path / "new")
     with pytest.raises(EdgeError, match="would mask the taught 'bell'"):
         taught.update(tmp_path / "new")
     assert taught.update(tmp_path / "new", force=True) == 1
-    np.testing.assert_array_equal(Store(state).read().tallies[0].total, tally.total)
+    np.testing.assert_array_equal(Store(state).read().records[0].total, record.total)
 
 
 def test_the_default_is_the_embedded_model_and_a_fresh_device_can_move_too(tmp_path):
