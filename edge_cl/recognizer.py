@@ -12,7 +12,8 @@ from typing import Any
 from edge_cl.arrays import Floats
 from edge_cl.audio.inputs import Audio, PathLike, Source, blocks_of, name_of, several
 from edge_cl.detect.bank import Bank
-from edge_cl.detect.events import DEFAULT_THRESHOLD, Event, thresholds
+from edge_cl.detect.choices import thresholds
+from edge_cl.detect.events import DEFAULT_THRESHOLD, Event
 from edge_cl.detect.listener import Listener, Setup
 from edge_cl.detect.scoring import clip_candidate
 from edge_cl.errors import EdgeError

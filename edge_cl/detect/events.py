@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from edge_cl.errors import EdgeError
-from edge_cl.learn.records import clean_name
-
 DEFAULT_THRESHOLD = 0.6  # at a sensitivity of 0.5
-LOGIT_RANGE = 6.0  # from a sensitivity of 0 to one of 1
 RELEASE = 0.3  # a sound is still heard above this share of its threshold
 NEAR = 0.75  # from this share of its threshold, a score may soon start an event
 QUIET_S = 1.5  # an event ends once its sound has not been heard for this long
@@ -28,40 +24,8 @@ class Event:
     domain: str | None  # the enrolled place that was last recognised
 
 
-def thresholds(
-    labels: list[str],
-    only: Collection[str] | None,
-    exclude: Collection[str],
-    sensitivity: float,
-    sensitivities: Mapping[str, float],
-) -> dict[str, float]:
-    """The score at which each reported label starts an event."""
-    wanted = {_known(name, labels) for name in (labels if only is None else only)}
-    wanted -= {_known(name, labels) for name in exclude}
-    if not wanted:
-        raise EdgeError("every label is excluded, so nothing could be reported")
-    own = {_known(name, labels): _threshold(value) for name, value in sensitivities.items()}
-    return {label: own.get(label, _threshold(sensitivity)) for label in wanted}
-
-
-def _threshold(sensitivity: float) -> float:
-    if not 0 <= sensitivity <= 1:
-        raise EdgeError(f"a sensitivity runs from 0 to 1, not {sensitivity}")
-    return _raised(DEFAULT_THRESHOLD, LOGIT_RANGE * (0.5 - sensitivity))
-
-
-def _raised(threshold: float, logits: float) -> float:
+def raised(threshold: float, logits: float) -> float:
     return 1 / (1 + (1 / threshold - 1) * math.exp(-logits))
-
-
-def _known(name: str, labels: list[str]) -> str:
-    if clean_name(name) in labels:
-        return clean_name(name)
-    import difflib
-
-    near = [label for label in labels if name.lower() in label.lower()] or difflib.get_close_matches(name, labels, 1)
-    hint = f"did you mean '{near[0]}'?" if near else "`edge-cl status` lists them"
-    raise EdgeError(f"there is no label '{name}'; {hint}")
 
 
 @dataclass
@@ -88,7 +52,7 @@ class EventTracker:
                 if score >= RELEASE * threshold:
                     ongoing.last_heard_s, ongoing.peak = time, max(ongoing.peak, score)
             elif (
-                score >= threshold and score >= _raised(threshold, doubt) and time >= self._silenced_until.get(label, 0)
+                score >= threshold and score >= raised(threshold, doubt) and time >= self._silenced_until.get(label, 0)
             ):
                 events.append(Event("start", label, time, round(score, 3), domain))
                 self._ongoing[label] = _Ongoing(events[-1], time, score)

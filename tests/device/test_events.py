@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.detect.events import DEFAULT_THRESHOLD, EventTracker, thresholds
+from edge_cl.detect.choices import thresholds
+from edge_cl.detect.events import DEFAULT_THRESHOLD, EventTracker
 from edge_cl.detect.surroundings import Surroundings
 from edge_cl.synth.rooms import recoloured
 from edge_cl.synth.sounds import Beeper
