@@ -12,7 +12,7 @@ from typing import Any
 from edge_cl.arrays import Floats
 from edge_cl.audio.inputs import Audio, PathLike, Source, blocks_of, name_of, several
 from edge_cl.detect.bank import Bank
-from edge_cl.detect.choices import thresholds
+from edge_cl.detect.choices import Choices
 from edge_cl.detect.events import DEFAULT_THRESHOLD, Event
 from edge_cl.detect.listener import Listener, Setup
 from edge_cl.detect.scoring import clip_candidate
@@ -20,12 +20,27 @@ from edge_cl.errors import EdgeError
 from edge_cl.learn.examples import Example, gather_examples
 from edge_cl.learn.lessons import Lesson, lesson_of
 from edge_cl.learn.masking import passed_checks, refuse_masking
-from edge_cl.learn.records import ANYWHERE, BACKGROUND, Kind, Record, check_namespace, clean_name, merged, overview
+from edge_cl.learn.records import (
+    ANYWHERE,
+    BACKGROUND,
+    Kind,
+    Record,
+    check_namespace,
+    clean_name,
+    merged,
+    overview,
+    respelled,
+    spelling,
+    taught_labels,
+    with_lesson,
+)
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.calibration import probability
 from edge_cl.model.model import Model
 from edge_cl.profiles import load_profile
-from edge_cl.state.store import Saved, Store
+from edge_cl.state.rows import Saved
+from edge_cl.state.store import Store
+from edge_cl.state.view import View
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +72,24 @@ class Recognizer:
         self._profile_name = profile = profile or os.environ.get("EDGE_CL_PROFILE")
         self._profile = load_profile(os.fspath(profile)) if profile else None
         self._named_file = model = model or os.environ.get("EDGE_CL_MODEL", "")
-        self._named = self._opened(model) if model else None
-        self._loaded: dict[str, Model] = {}  # the model in use, by its id
-        self._load()
+        named = self._opened(model) if model else None
+        self._view = View(self._store, named, lambda bundle: Model(bundle, self._runtime, self._profile))
+        self._said: tuple[str, ...] = ()
+        self._adopt()
 
     def twin(self) -> Recognizer:
         """Another instance like this one, for another thread."""
-        return Recognizer(self.state, self._named_file if self._named else None, self._runtime, self._profile_name)
+        return Recognizer(self.state, self._named_file if self._view.named else None, self._runtime, self._profile_name)
 
     @property
     def model_file(self) -> Path:
-        return Path(self._named_file).expanduser() if self._named else self._store.bundle_path(self.model.bundle.id)
+        return Path(self._named_file).expanduser() if self._view.named else self._view.model_file
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """A sentence for each thing that is wrong with the state."""
+        self._refresh()
+        return self._view.warnings
 
     @property
     def labels(self) -> list[str]:
@@ -79,6 +101,7 @@ class Recognizer:
         listener = self.listener(**choices)
         for block in self.blocks(audio, sample_rate):
             yield from listener.push(block)
+            self._say(listener.warnings)
         yield from listener.finish()
 
     def listener(
@@ -89,19 +112,17 @@ class Recognizer:
         sensitivities: Mapping[str, float] | None = None,
     ) -> Listener:
         """A new stream to push `blocks` into. `sensitivities` overrides `sensitivity` for some labels."""
-        first_labels, bank = self.labels, self._bank
+        self._refresh()
+        choices, bank = Choices(only, exclude, sensitivity, sensitivities or {}), self._bank
 
         def setup() -> Setup:
-            # A chosen label that is forgotten meanwhile is no error.
-            labels = [*first_labels, *self._bank.labels]
-            return Setup(self.model, self._bank, thresholds(labels, only, exclude, sensitivity, sensitivities or {}))
+            labels, taught = self._bank.labels, taught_labels(self._records, self.model.bundle.labels)
+            warnings = (*self._view.warnings, *choices.warnings(labels, taught))
+            return Setup(self.model, self._bank, choices.thresholds(labels), warnings)
 
         def news() -> Setup | None:
             nonlocal bank
-            try:
-                self._refresh()
-            except EdgeError as error:
-                log.warning("Listening goes on with what was learned before: %s", error)
+            self._refresh()
             seen, bank = bank, self._bank
             return None if seen is bank else setup()
 
@@ -109,7 +130,7 @@ class Recognizer:
 
     def classify(self, audio: Audio, sample_rate: int | None = None) -> Guess:
         """The best label for a clip, however unsure."""
-        self._refresh()
+        self._say(self.warnings)
         summary = self.model.summary(self.model.windows(self.blocks(audio, sample_rate), name_of(audio)))
         number, evidence = clip_candidate(self._bank, summary.embedding)
         score = 0.0 if summary.silent else round(probability(self.model.bundle.calibration.clip, evidence), 3)
@@ -123,7 +144,7 @@ class Recognizer:
 
     def teach_examples(self, label: str, found: list[Example]) -> Lesson:
         """From embeddings of this instance's model."""
-        record = Record.of(ANYWHERE, label := clean_name(label), [example.embedding for example in found])
+        record = Record.of(ANYWHERE, label := self._spelled(label), [example.embedding for example in found])
         lesson = lesson_of(record, found, self.model.bundle, self._records)
         self._learn(f"teach {label}", [record], guarded=False)
         return lesson
@@ -137,7 +158,7 @@ class Recognizer:
         return self.ignore_examples(name, found, force)
 
     def ignore_examples(self, name: str, found: list[Example], force: bool = False) -> Lesson:
-        record = Record.of(ANYWHERE, name := clean_name(name), [example.embedding for example in found], "ignored")
+        record = Record.of(ANYWHERE, name := self._spelled(name), [example.embedding for example in found], "ignored")
         lesson = lesson_of(record, found, self.model.bundle, self._records)
         self._learn(f"ignore {name}", [record, Record.of(ANYWHERE, name, [e.onset for e in found], "onset")], not force)
         return lesson
@@ -170,15 +191,18 @@ class Recognizer:
         sample_rate: int | None = None,
         force: bool = False,
     ) -> float | None:
-        """Move to another model, by default the embedded one, with all that was learned.
+        """Move to another model with all that was learned. "embedded" is the default, unless the model is custom.
 
         Gives the share of held-out sounds that the transfer recognised, or None if there was nothing to do.
         """
         from edge_cl.learn.update import Migration
 
         self._refresh()
-        old, new = self.model, self._opened(model or EMBEDDED)
-        if new.bundle.id == old.bundle.id:
+        old, new = self.model, self._opened(self._view.destination(model))
+        if new.bundle.id == (self._view.saved.model or old.bundle.id):
+            if self._view.saved.model:
+                self._store.keep(new.bundle)  # in case its copy was lost
+            self._follow_state()
             return None
         migration = (
             Migration.between(old, new, self._sources(recordings, sample_rate))
@@ -187,24 +211,25 @@ class Recognizer:
         )
 
         def edit(saved: Saved) -> list[Record]:
-            if saved.records and not self._records:
+            records = self._view.records_in(saved) if saved.records else []
+            if records and not self._records:
                 raise EdgeError("something was learned during the update, so nothing was changed; run it again")
-            carried = migration.carried(self._checked(saved, old))
-            check_namespace(carried, new.bundle.labels)
-            if not force:
-                refuse_masking(
-                    passed_checks(old.bundle, saved.records), passed_checks(new.bundle, carried), "this update"
-                )
+            carried = respelled(migration.carried(records), new.bundle.labels)
+            if not force:  # the new model may have a label of the same name as a sound of the user's
+                taught, checks = taught_labels(carried, new.bundle.labels), passed_checks(old.bundle, merged(records))
+                before = {(name, check) for label, check in checks if (name := spelling(label, taught)) in taught}
+                refuse_masking(before, passed_checks(new.bundle, merged(carried)), "this update")
             return carried
 
-        self._store.change(f"update from model {old.bundle.id}", new.bundle, edit)
+        self._store.change(f"update from model {self._view.saved.model or old.bundle.id}", new.bundle, edit)
         self._follow_state()
         return migration.recognised
 
-    def forget(self, name: str) -> None:
-        """Erase a domain, or all that was learned of a sound. Nothing can be undone afterwards."""
-        self._store.forget(clean_name(name))
-        self._load()
+    def forget(self, name: str) -> str:
+        """Erase a domain, or all that was learned of a sound, and say what went. Nothing can be undone afterwards."""
+        outcome = self._store.forget(clean_name(name))
+        self._follow_state()
+        return outcome
 
     def undo(self) -> str:
         """Take back the last change, and say what it was."""
@@ -216,6 +241,7 @@ class Recognizer:
         from edge_cl.state.backup import back_up
 
         back_up(self._store, Path(file), force)
+        self._say(self.warnings)
 
     def restore(self, file: PathLike) -> None:
         from edge_cl.state.backup import restore
@@ -230,11 +256,13 @@ class Recognizer:
             "state": str(self._store.folder),
             "model": bundle.id,
             "embedded_model": load_bundle(EMBEDDED).id,
+            "custom_model": self._view.saved.custom,
             "runtime": self.model.runtime,
             "labels": self.labels,
             **overview(self._records, self.hop_s),
             "undo": self._store.history(),
             "credits": bundle.credits,
+            "warnings": list(self._view.warnings),
         }
 
     def blocks(self, audio: Audio, sample_rate: int | None = None) -> Iterator[Floats]:
@@ -250,45 +278,43 @@ class Recognizer:
     def _check_name(self, domain: str, label: str, kind: Kind) -> None:
         """It is checked again when it is stored; this spares the user a recording made in vain."""
         self._refresh()
-        check_namespace([*self._records, Record.of(domain, label, [], kind)], self.model.bundle.labels)
+        check_namespace(self._records, [Record.of(domain, label, [], kind)])
+
+    def _spelled(self, name: str) -> str:
+        return spelling(clean_name(name), [*self._bank.labels, *(record.name for record in self._records)])
 
     def _learn(self, description: str, learned: list[Record], guarded: bool) -> None:
         bundle = self.model.bundle
 
         def edit(saved: Saved) -> list[Record]:
-            records = merged([*self._checked(saved, self.model), *learned])
-            check_namespace(records, bundle.labels)
+            earlier = self._view.records_in(saved)
+            check_namespace(earlier, learned)
+            records = with_lesson(earlier, learned, bundle.labels)
             if guarded:
-                refuse_masking(passed_checks(bundle, saved.records), passed_checks(bundle, records), f"`{description}`")
+                before, after = (passed_checks(bundle, merged(side)) for side in (earlier, records))
+                refuse_masking(before, after, f"`{description}`")
             return records
 
         self._store.change(description, bundle, edit)
-        self._load()
+        self._follow_state()
 
-    def _checked(self, saved: Saved, model: Model) -> list[Record]:
-        """Embeddings mean nothing to another model."""
-        if saved.records and saved.model != model.bundle.id:
-            raise EdgeError(
-                f"the state {self._store.folder} was learned with model {saved.model}, not {model.bundle.id}; "
-                "leave out --model, or carry the state over with `edge-cl update BUNDLE`"
-            )
-        return saved.records
+    def _say(self, warnings: tuple[str, ...]) -> None:
+        """Each once, for as long as it lasts."""
+        for warning in warnings:
+            if warning not in self._said:
+                log.warning("Warning: %s", warning)
+        self._said = warnings
 
     def _follow_state(self) -> None:
-        """After this instance has moved the state to another model, the one that it was given no longer holds."""
-        if self._named and self._store.read().model not in ("", self._named.bundle.id):
-            self._named = None
-        self._load()
+        self._view.follow_change()
+        self._adopt()
+        self._say(self._view.warnings)
 
     def _refresh(self) -> None:
-        if self._store.stamp() != self._stamp:
-            self._load()
+        if self._view.refresh():
+            self._adopt()
 
-    def _load(self) -> None:
-        self._stamp = self._store.stamp()
-        saved = self._store.read()
-        path = self._store.bundle_path(saved.model)
-        model = self._named or self._loaded.get(saved.model) or self._opened(path)
-        self._records, self._loaded = self._checked(saved, model), {model.bundle.id: model}
-        self.model, self._bank = model, Bank(model.bundle, self._records)
-        self.sample_rate, self.hop_s = model.sample_rate, model.hop_s
+    def _adopt(self) -> None:
+        self.model, self._records = self._view.model, merged(self._view.records)
+        self._bank = Bank(self.model.bundle, self._records)
+        self.sample_rate, self.hop_s = self.model.sample_rate, self.model.hop_s

@@ -33,9 +33,10 @@ def status(recognizer: Recognizer, as_json: bool) -> None:
         for name, domain in facts["domains"].items()
     ]
     other = f"; `edge-cl update` moves to the embedded {facts['embedded_model']}"
+    outdated = facts["model"] != facts["embedded_model"] and not facts["custom_model"]
     rows = {
         "State": facts["state"],
-        "Model": f"{facts['model']} on {facts['runtime']}" + other * (facts["model"] != facts["embedded_model"]),
+        "Model": f"{facts['model']} on {facts['runtime']}" + other * outdated,
         "Taught": ", ".join(taught) or "nothing yet",
         "Ignored": ", ".join(ignored) or "nothing yet",
         "Domains": ", ".join(domains) or "none yet",
@@ -44,22 +45,38 @@ def status(recognizer: Recognizer, as_json: bool) -> None:
     }
     for title, text in rows.items():
         click.echo(f"{title:<9}" + text.replace("\n", "\n" + " " * 9))
+    for warning in facts["warnings"]:
+        click.echo(f"{'Warning':<9}{warning}")
 
 
 @click.command()
-@click.argument("name")
+@click.argument("name", required=False)
+@click.option("--damaged", is_flag=True, help="In place of NAME: go on without what damage has destroyed.")
 @options.with_store
-def forget(store: Store, name: str) -> None:
+def forget(store: Store, name: str | None, damaged: bool) -> None:
     """Erase a domain or a sound for good. It also clears the undo history."""
-    store.forget(clean_name(name))
-    click.echo(f"Forgot {name}.")
+    if damaged == (name is not None):
+        raise click.UsageError("give either a NAME or --damaged")
+    if name is None:
+        store.forget_damaged()
+    _report(store, "Forgot what was damaged." if name is None else store.forget(clean_name(name)))
+
+
+def _report(store: Store, outcome: str) -> None:
+    click.echo(outcome)
+    saved = store.read()
+    warnings = list(store.losses(saved))
+    if saved.model and not store.copy(saved.model):
+        warnings.append(f"Lessons are at risk: {store.missing(saved.model)}.")
+    for warning in warnings:
+        click.echo(f"Warning: {warning}", err=True)
 
 
 @click.command()
 @options.with_store
 def undo(store: Store) -> None:
     """Take back the last change."""
-    click.echo(f"Took back: {store.undo()}.")
+    _report(store, f"Took back: {store.undo()}.")
 
 
 @click.command()
@@ -69,7 +86,7 @@ def undo(store: Store) -> None:
 def backup(store: Store, file: Path, force: bool) -> None:
     """Write all that was learned, and its model, to one file."""
     backups.back_up(store, file, force)
-    click.echo(f"Wrote {file}.")
+    _report(store, f"Wrote {file}.")
 
 
 @click.command()
@@ -78,7 +95,7 @@ def backup(store: Store, file: Path, force: bool) -> None:
 def restore(store: Store, file: Path) -> None:
     """Replace all that was learned with a backup, from any device."""
     backups.restore(store, file)
-    click.echo(f"Restored {file}. `edge-cl undo` brings back what was here before.")
+    _report(store, f"Restored {file}. `edge-cl undo` brings back what was here before.")
 
 
 @click.command()
@@ -99,12 +116,15 @@ def update(
     runtime: str | None,
     profile: str | None,
 ) -> None:
-    """Move to another model, with all that was learned. BUNDLE is by default --model, else the embedded one."""
-    store = Store(state)
-    recognizer = Recognizer(state, store.bundle_path(store.read().model), runtime, profile)
+    """Move to another model, with all that was learned.
+
+    BUNDLE is a file, or `embedded`. By default it is --model, else the embedded one unless the state's is custom.
+    """
+    named = os.environ.pop("EDGE_CL_MODEL", None)  # here it is where to go, and not what to run
+    recognizer = Recognizer(state, None, runtime, profile)
     files = [file for source in sources for file in (audio_files(source) if source.is_dir() else [source])]
     live = [place_recording(recognizer, device, seconds)] if seconds else []
-    recognised = recognizer.update(bundle or model or os.environ.get("EDGE_CL_MODEL"), [*live, *files], force=force)
+    recognised = recognizer.update(bundle or model or named, [*live, *files], force=force)
     model_id = recognizer.status()["model"]
     if recognised is None:
         click.echo(f"Already on model {model_id}.")

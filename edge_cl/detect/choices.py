@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from edge_cl.detect.events import DEFAULT_THRESHOLD, raised
 from edge_cl.errors import EdgeError
-from edge_cl.learn.records import clean_name
+from edge_cl.learn.records import clean_name, folded, spelling
 
 LOGIT_RANGE = 6.0  # from a sensitivity of 0 to one of 1
 
 
-def thresholds(
-    labels: list[str],
-    only: Collection[str] | None,
-    exclude: Collection[str],
-    sensitivity: float,
-    sensitivities: Mapping[str, float],
-) -> dict[str, float]:
-    """The score at which each reported label starts an event."""
-    wanted = {_known(name, labels) for name in (labels if only is None else only)}
-    wanted -= {_known(name, labels) for name in exclude}
-    if not wanted:
-        raise EdgeError("every label is excluded, so nothing could be reported")
-    own = {_known(name, labels): _threshold(value) for name, value in sensitivities.items()}
-    return {label: own.get(label, _threshold(sensitivity)) for label in wanted}
+@dataclass(frozen=True)
+class Choices:
+    """A name need not be a label: it may have been forgotten, or be taught while listening."""
+
+    only: Collection[str] | None = None
+    exclude: Collection[str] = ()
+    sensitivity: float = 0.5
+    sensitivities: Mapping[str, float] = field(default_factory=dict)
+
+    def thresholds(self, labels: list[str]) -> dict[str, float]:
+        """The score at which each reported label starts an event."""
+        wanted = set(labels) if self.only is None else _among(self.only, labels)
+        usual = _threshold(self.sensitivity)
+        own = {spelling(clean_name(name), labels): _threshold(value) for name, value in self.sensitivities.items()}
+        return {label: own.get(label, usual) for label in wanted - _among(self.exclude, labels)}
+
+    def warnings(self, labels: list[str], taught: Collection[str]) -> Iterator[str]:
+        """A sentence for each way in which less is reported than the user may think."""
+        for option, names in (("only", self.only), ("exclude", self.exclude), ("sensitivity", self.sensitivities)):
+            for name in dict.fromkeys(map(clean_name, names or ())):
+                if spelling(name, labels) not in labels:
+                    yield f"There is no label '{name}', which `{option}` names; {_hint(name, labels)}"
+        reported = self.thresholds(labels)
+        if hidden := sorted(set(taught) - reported.keys() - _among(self.exclude, labels)):
+            names = ", ".join(f"'{label}'" for label in hidden)
+            yield f"`only` hides the taught {names}; add to `only` what you want reported, and the rest to `exclude`."
+        if not reported:
+            yield "No wanted label is left, so nothing can be reported."
 
 
 def _threshold(sensitivity: float) -> float:
@@ -33,11 +48,13 @@ def _threshold(sensitivity: float) -> float:
     return raised(DEFAULT_THRESHOLD, LOGIT_RANGE * (0.5 - sensitivity))
 
 
-def _known(name: str, labels: list[str]) -> str:
-    if clean_name(name) in labels:
-        return clean_name(name)
+def _among(names: Collection[str], labels: list[str]) -> set[str]:
+    return {spelling(clean_name(name), labels) for name in names} & set(labels)
+
+
+def _hint(name: str, labels: list[str]) -> str:
     import difflib
 
-    near = [label for label in labels if name.lower() in label.lower()] or difflib.get_close_matches(name, labels, 1)
-    hint = f"did you mean '{near[0]}'?" if near else "`edge-cl status` lists them"
-    raise EdgeError(f"there is no label '{name}'; {hint}")
+    known = {folded(label): label for label in labels}
+    near = [label for label in known if folded(name) in label] or difflib.get_close_matches(folded(name), known, 1)
+    return f"did you mean '{known[near[0]]}'?" if near else "`edge-cl status` lists them."

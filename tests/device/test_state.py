@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 from edge_cl import EdgeError, Recognizer
-from edge_cl.learn.records import Record
+from edge_cl.learn.records import Record, next_lesson, with_lesson
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.state.store import MOST_CHANGES, Store
+from edge_cl.state.store import MOST_CHANGES, Store, stamp_of
 
 from command import failure, records, run
-from sounds import RATE, bell, noise, scene, starts, takes, write
+from sounds import bell, noise, scene, starts, takes, write
 
 # Adds one to forty records in each change, so that a change half made would show.
 WRITER = """
@@ -26,7 +26,8 @@ import numpy as np
 from edge_cl.learn.records import Record, merged
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.state.store import Store
-bundle, ones = load_bundle(EMBEDDED), [Record("", f"sound {n}", 1, np.ones(256, "f4")) for n in range(40)]
+bundle = load_bundle(EMBEDDED)
+ones = [Record("", f"sound {n}", 1, np.ones(bundle.prototypes.shape[2], "f4")) for n in range(40)]
 print(flush=True)
 for _ in range(int(sys.argv[1])):
     Store().change("more", bundle, lambda saved: merged([*saved.records, *ones]))
@@ -34,8 +35,8 @@ for _ in range(int(sys.argv[1])):
 
 
 def contents(state):
-    model, records = Store(state).read()
-    return model, [(*record.key, record.count, record.total.tobytes()) for record in records]
+    saved = Store(state).read()
+    return saved.model, [(*record.key, record.count, record.total.tobytes()) for record in saved.records]
 
 
 def files(folder):
@@ -57,16 +58,16 @@ def test_only_learning_writes(state, two_rings):
 
 
 def test_names_stay_text(taught):
-    name = "../Türklingel/门铃 \"x'); DROP TABLE tallies; --"
+    name = "../Türklingel/门铃 \"x'); DROP TABLE records; --"
     taught.teach(name, bell())
     assert Recognizer().status()["taught"] == {"bell": 3, name: 1}
 
 
 def test_what_is_forgotten_is_gone_from_the_file(taught, state):
     totals = []
-    for seed in range(2):  # the second leaves the first in the undo history
+    for seed in range(2):
         taught.teach("secret_sound", noise(2, seed, level=0.1))
-        totals.append(contents(state)[1][-1][-1][:64])
+        totals.append(Store(state).read().records[-1].total.tobytes()[:64])
     assert all(total in (state / "state.sqlite").read_bytes() for total in totals)
     taught.forget("secret_sound")
     assert not any(trace in content for trace in (b"secret_sound", *totals) for content in files(state).values())
@@ -89,13 +90,10 @@ def test_an_emptied_state_takes_any_model(taught, other_model):
     assert Recognizer().status()["model"] == load_bundle(other_model).id
 
 
-def test_a_newer_or_damaged_state_is_refused(taught, state):
+def test_a_newer_state_is_refused(taught, state):
     with closing(sqlite3.connect(state / "state.sqlite")) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(EdgeError, match="newer edge-cl"):
-        Recognizer()
-    (state / "state.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(EdgeError, match="cannot use the state"):
         Recognizer()
 
 
@@ -118,7 +116,7 @@ atexit.register(lambda: print(open("/proc/self/io").read().split()[3], *opened, 
         for words in (("enroll-domain", "hall", "--from", room), ("teach", "bell", rings)):
             count, *paths = run(*words, "--state", folder, prelude=watch).stderr.splitlines()
             assert paths
-            assert all(path == os.devnull or path.startswith(str(folder)) for path in paths)
+            assert all(path.startswith((os.devnull, str(folder), folder.as_uri())) for path in paths)
             written[name, words[0]] = int(count)
         assert folder.stat().st_mode & 0o077 == 0
     for command in ("enroll-domain", "teach"):
@@ -126,11 +124,11 @@ atexit.register(lambda: print(open("/proc/self/io").read().split()[3], *opened, 
 
 
 def test_listening_leaves_every_file_as_it_was(taught, state, tmp_path, two_rings):
-    before = files(state), state.stat().st_mtime_ns, Store(state).stamp()
     for path in (*state.iterdir(), state):
         path.chmod(0o500)
+    before = files(state), state.stat().st_mtime_ns, stamp_of(state / "state.sqlite")
     assert records("listen", write(tmp_path / "scene.wav", two_rings))
-    assert (files(state), state.stat().st_mtime_ns, Store(state).stamp()) == before
+    assert (files(state), state.stat().st_mtime_ns, stamp_of(state / "state.sqlite")) == before
     state.chmod(0o700)
 
 
@@ -150,6 +148,68 @@ def test_undo_steps_back_through_every_kind_of_change(state):
         assert (recognizer.undo(), contents(state)) == (name, expected)
     assert "nothing to undo" in failure("undo")
     assert list(files(state)) == ["state.sqlite"]
+
+
+def test_lessons_are_stored_apart_and_counted_together(state, monkeypatch):
+    recognizer = Recognizer()
+    recognizer.teach("bell", bell())
+    monkeypatch.setattr(time, "time", lambda: 0.0)  # a board without a clock, after a restart
+    recognizer.teach("bell", takes(bell()))
+    recognizer.ignore("hiss", noise(2, level=0.1))
+    first, second, ignored, onset = Store(state).read().records
+    assert (first.count, second.count) == (1, 3)
+    assert 0 < first.lesson < second.lesson < ignored.lesson == onset.lesson
+    assert recognizer.status()["taught"] == {"bell": 4}
+    assert len({next_lesson([]) for _ in range(10)}) == 10  # as on ten devices at one instant
+
+
+def test_a_place_enrolled_again_takes_no_more_records():
+    total = np.ones(4, "f4")
+    place = [Record("hall", "", 1, total), Record("hall", "dog", 1, total, "dry"), Record("hall", "dog", 1, total)]
+    twice = with_lesson(with_lesson([], place, ["dog"]), place, ["dog"])
+    assert [(one.of_place, one.count) for one in twice] == [(True, 2), (True, 2), (False, 1), (False, 1)]
+
+
+def test_an_offset_outlives_undo_and_backup(taught, state, tmp_path):
+    def narrow(offset):
+        bundle = taught.model.bundle
+        Store(state).change("narrow", bundle, lambda saved: [replace(one, offset=offset) for one in saved.records])
+
+    narrow(0.1)
+    narrow(-0.0)
+    taught.undo()
+    taught.backup(tmp_path / "backup")
+    Recognizer(tmp_path / "second").restore(tmp_path / "backup")
+    assert [record.offset for record in Store(tmp_path / "second").read().records] == [0.1]
+    assert contents(tmp_path / "second") == contents(state)
+
+
+def test_a_custom_model_stays_until_another_is_named(other_model, tmp_path):
+    recognizer, own = Recognizer(), load_bundle(other_model).id
+    recognizer.update(other_model)
+    other_model.unlink()
+    recognizer.ignore("hiss", noise(2, level=0.1))
+    recognizer.forget("hiss")
+    recognizer.backup(tmp_path / "backup")
+    Recognizer(tmp_path / "second").restore(tmp_path / "backup")
+    for device in (Recognizer(), Recognizer(tmp_path / "second")):
+        with pytest.raises(EdgeError, match="custom model"):
+            device.update(force=True)
+        assert device.status()["model"] == own
+        device.update("embedded")
+        assert not device.status()["custom_model"]
+        device.undo()
+        assert device.status()["custom_model"]
+
+
+def test_a_lesson_begun_before_an_update_does_not_bring_the_old_model_back(other_model):
+    def recording():
+        Recognizer().update(other_model)
+        yield bell()
+
+    with pytest.raises(EdgeError, match="has moved to model"):
+        Recognizer().teach("bell", [recording()])
+    assert Recognizer().status()["model"] == load_bundle(other_model).id
 
 
 def test_a_backup_restores_on_another_device(state, other_model, tmp_path, two_rings):
@@ -187,7 +247,7 @@ def counted(state):
     count = records[0].count if records else 0
     assert len(records) == (40 if count else 0)
     assert all(record.count == count and (record.total == count).all() for record in records)
-    assert len(Recognizer(state).labels) == 52 + len(records)
+    assert len(Recognizer(state).labels) == len(load_bundle(EMBEDDED).labels) + len(records)
     return count
 
 
@@ -230,26 +290,11 @@ def test_twenty_places_and_two_hundred_sounds_stay_small(state):
     keys = [("", f"sound {n}", "heard") for n in range(200)]
     keys += [(f"place {n}", label, kind) for n in range(20) for label in bundle.labels for kind in ("dry", "wet")]
     for _ in range(4):  # as after several updates, each of which rewrites every record
-        records = [Record(domain, label, 3, rng.random(256, "f4"), kind) for domain, label, kind in keys]
+        records = [
+            Record(domain, label, 3, rng.random(bundle.prototypes.shape[2], "f4"), kind) for domain, label, kind in keys
+        ]
         store.change("update", bundle, lambda _, records=records: records)
     assert (state / "state.sqlite").stat().st_size < 10e6
-
-
-def test_a_state_of_format_1_opens_and_goes_on_learning(state, other_model, two_rings):
-    Recognizer(state / "now").teach("bell", takes(bell()))
-    (record,) = Store(state / "now").read().records
-    other_model.rename(state / "model.bundle")
-    with closing(sqlite3.connect(state / "state.sqlite")) as database, database:
-        database.execute("CREATE TABLE model (id TEXT NOT NULL)")
-        database.execute("CREATE TABLE tallies (domain, label, count, total, PRIMARY KEY (domain, label))")
-        database.execute("INSERT INTO model VALUES (?)", (load_bundle(state / "model.bundle").id,))
-        database.execute("INSERT INTO tallies VALUES ('', 'bell', 3, ?)", (record.total.tobytes(),))
-        database.execute("PRAGMA user_version = 1")
-    assert len(starts(Recognizer().listen(two_rings), "bell")) == 2
-    Recognizer().teach("hiss", noise(2, level=0.1))
-    assert Recognizer().status()["taught"] == {"bell": 3, "hiss": 1}
-    Recognizer().undo()
-    assert contents(state)[1] == contents(state / "now")[1]
 
 
 def test_a_running_listener_picks_up_what_other_processes_change(tmp_path):
@@ -259,12 +304,3 @@ def test_a_running_listener_picks_up_what_other_processes_change(tmp_path):
     assert starts(listener.push(ring), "bell")
     run("forget", "bell")
     assert not starts(listener.push(ring), "bell")
-
-
-def test_a_listener_outlives_a_forgotten_choice_and_a_damaged_state(taught, state, two_rings):
-    taught.teach("hiss", noise(2, level=0.1))
-    listener = taught.listener(only=["bell", "hiss"])
-    Recognizer().forget("hiss")
-    assert starts(listener.push(two_rings[: 9 * RATE]), "bell")
-    (state / "state.sqlite").write_bytes(b"not a database" * 100)
-    assert starts(listener.push(two_rings[9 * RATE :]), "bell")

@@ -81,6 +81,7 @@ def test_an_update_that_would_mask_a_taught_sound_is_refused(taught, state, tmp_
 def test_the_default_is_the_embedded_model_and_a_fresh_device_can_move_too(tmp_path):
     assert "Already" in run("update").stdout
     run("update", variant(tmp_path / "new"))
-    assert "`edge-cl update` moves" in run("status").stdout
-    run("update")
+    assert "edge-cl update" not in run("status").stdout
+    assert "custom model" in failure("update")
+    run("update", "embedded")
     assert Recognizer().status()["model"] == load_bundle(EMBEDDED).id
