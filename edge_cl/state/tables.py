@@ -28,7 +28,13 @@ TABLES = {
     "changes": f"number INTEGER PRIMARY KEY, description TEXT, {HEAD}",
     "replaced": f"change INTEGER, {RECORD}",
 }
-DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_TOOBIG", "SQLITE_ERROR")  # the last: no such table
+FORMAT_2_TABLES = {
+    "model": "id",
+    "tallies": "kind, domain, label, count, total",
+    "changes": "number, description, earlier_model",
+    "replaced": "change, kind, domain, label, count, total",
+}
+DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_TOOBIG", "SQLITE_ERROR")  # the last: no such table or column
 
 
 class Change(NamedTuple):
@@ -43,9 +49,9 @@ class Contents(NamedTuple):
 
 
 def version(database: Connection) -> int:
-    """0 for an empty file, and -1 for one that is no database."""
+    """0 for an empty file, and -1 for one that is no database or has no likely version."""
     found, _ = _rows(database, "PRAGMA user_version")
-    return int(found[0][0]) if found else -1
+    return int(found[0][0]) if found and 0 <= found[0][0] < 100 else -1
 
 
 def read(database: Connection, copies: list[str], thorough: bool) -> Contents:
@@ -54,12 +60,13 @@ def read(database: Connection, copies: list[str], thorough: bool) -> Contents:
     if number == 0 and not copies and _rows(database, "SELECT name FROM sqlite_master") == ([], True):
         return Contents()
     names = ["state", "records", *(["changes", "replaced"] * thorough)]
-    found = _format_2(database) if number == 2 else {name: _table(database, name) for name in names}
+    found = _format_2(database) if number == 2 else {name: _table(database, name, TABLES[name]) for name in names}
     saved = _saved(found["state"][0], *found["records"], copies)
     if not thorough:
         return Contents(saved)
     history = list(_history(found["changes"][0], found["replaced"][0]))
     intact = all(whole for _, whole in found.values()) and len(history) == len(found["changes"][0])
+    _rows(database, "PRAGMA writable_schema = RESET")  # a writer forgives less than a reader
     intact = intact and _rows(database, "PRAGMA integrity_check(1)")[0] == [("ok",)]
     return Contents(saved._replace(damaged=saved.damaged or not intact), history)
 
@@ -68,7 +75,7 @@ def write(database: Connection, before: Contents, after: Contents) -> None:
     """Only what differs, unless the file is new or of an earlier format."""
     if version(database) != FORMAT_VERSION or before.saved.damaged:
         before = Contents()
-        for name in ("model", "tallies", *TABLES):
+        for name in FORMAT_2_TABLES | TABLES:
             database.execute(f"DROP TABLE IF EXISTS {name}")
         for name, columns in TABLES.items():
             database.execute(f"CREATE TABLE {name} ({columns})")
@@ -133,7 +140,7 @@ def _history(changes: list[Row], replaced: list[Row]) -> Iterator[Change]:
 def _format_2(database: Connection) -> dict[str, tuple[list[Row], bool]]:
     """Its tables as this format's. It had no lessons and no checksums."""
     (models, known), (tallies, whole), (changes, all_changes), (replaced, all_replaced) = (
-        _table(database, name) for name in ("model", "tallies", "changes", "replaced")
+        _table(database, name, columns) for name, columns in FORMAT_2_TABLES.items()
     )
     born = {row[1:4]: place for place, row in enumerate(replaced) if row[4] == 0}
     by_age = sorted([*tallies, *(row[1:] for row in replaced)], key=lambda row: born.get(row[:3], -1))
@@ -145,6 +152,8 @@ def _format_2(database: Connection) -> dict[str, tuple[list[Row], bool]]:
         return row if re.fullmatch("[0-9a-f]*", str(model)) else (*row[:-1], None)
 
     heads = [head(model, len(tallies)) for (model,) in models or [("",)] * (known and not tallies)]
+    if not all(isinstance(number, int) and _is_text(description) for number, description, _ in changes):
+        changes, all_changes = [], False
     sizes = {number: sum(row[0] == number for row in replaced) for number, *_ in changes}
     return {
         "state": (heads, known),
@@ -154,11 +163,18 @@ def _format_2(database: Connection) -> dict[str, tuple[list[Row], bool]]:
     }
 
 
-def _table(database: Connection, name: str) -> tuple[list[Row], bool]:
+def _is_text(value: object) -> bool:
+    """Bytes that are no UTF-8 are read as surrogates."""
+    return isinstance(value, str) and not re.search("[\udc80-\udcff]", value)
+
+
+def _table(database: Connection, name: str, columns: str) -> tuple[list[Row], bool]:
     """Its rows, and whether they are all. A broken page stops a scan, so the rest is read from the other end."""
-    found, whole = _rows(database, f"SELECT * FROM {name} ORDER BY rowid")
+    names = [column.split()[0] for column in columns.partition(", PRIMARY KEY (")[0].split(",")]
+    query = f"SELECT {', '.join(names)} FROM {name} ORDER BY rowid"
+    found, whole = _rows(database, query)
     if not whole:
-        found += reversed(_rows(database, f"SELECT * FROM {name} ORDER BY rowid DESC")[0])
+        found += reversed(_rows(database, f"{query} DESC")[0])
     return list(dict.fromkeys(found)), whole
 
 

@@ -29,6 +29,7 @@ RUINS = {
     "emptied": lambda file: file.write_bytes(b""),
     "deleted": lambda file: file.unlink(),
     "overwritten": lambda file: file.write_bytes(b"not a database" * 100),
+    "misspelt": lambda file: file.write_bytes(file.read_bytes().replace(b"threshold_offset", b"threshold\xffoffset")),
     "cut short": lambda file: file.write_bytes(file.read_bytes()[:9000]),
 }
 
@@ -101,6 +102,14 @@ def test_damage_anywhere_is_harmless_or_reported(many, state):
         assert set(map(row_of, Store(state).read().records)) == sound
         kept.append(len(sound))
     assert sorted(kept)[2] > len(many) / 2  # all is lost only with the first page, or with the table's root
+
+
+def test_damage_that_only_a_writer_would_meet_is_repaired(many, state):
+    file = state / "state.sqlite"
+    file.write_bytes(file.read_bytes().replace(b"indexsqlite_autoindex", b"indexsqlite_\xffutoindex"))
+    assert Store(state).undo() == "second"
+    assert (state / "state.sqlite.damaged").exists()
+    assert Recognizer().warnings == ()
 
 
 def test_half_an_anchor_is_not_used(many, state):

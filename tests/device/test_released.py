@@ -118,6 +118,14 @@ def test_a_sum_without_a_checksum_is_still_checked(released):
     assert "'timer'" in status["warnings"][0]
 
 
+def test_a_damaged_history_costs_no_lesson(released):
+    sql(released, "UPDATE changes SET description = CAST(x'ff' AS TEXT)")
+    recognizer = Recognizer()
+    recognizer.teach("timer", take("timer", 3))
+    assert recognizer.undo() == "teach timer"
+    check_hearing(recognizer)
+
+
 def test_a_released_state_on_a_custom_model_keeps_it(released):
     own = Recognizer(released / "none", RELEASED / "own.bundle").model.bundle.id
     shutil.copyfile(RELEASED / "own.bundle", released / f"model-{own}.bundle")
