@@ -1,170 +1,161 @@
-"""Live audio that outlasts its faults: it starts its origin again, stays current, and says what is wrong."""
+"""Live audio that outlasts its faults: it starts its origin again, and says what is wrong."""
 
 from __future__ import annotations
 
 import logging
-import queue
-import subprocess
-import threading
+import math
 import time
-from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
-from io import BufferedReader
+from contextlib import closing
 
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.convert import HELD_BACK_S, converted, mono
-from edge_cl.audio.origins import Origin
-from edge_cl.audio.pipe import wav_format
+from edge_cl.audio.channels import Mixer
+from edge_cl.audio.convert import HELD_BACK_S, Piece, resampled
 from edge_cl.errors import EdgeError
 
 log = logging.getLogger(__name__)
 TICK_S = 1.0
-OPENING_S = 10.0
+STALLED_S = 5.0  # without audio from an origin that cannot be started again, until that is a fault
 ZEROS_S, REOPEN_ZEROS_S = 5.0, 60.0  # until they are a fault; until the origin is started again
+GATED_ZEROS_S = 600.0  # from an origin that gates its silence, until they are worth a warning
+FULL_SCALE, MOST_CLIPPED, CLIPPING_S = 0.95, 0.01, 5.0  # the share of a block's samples; how long until it is lasting
+OVERFLOW_TOLD_S = 60.0
 DROPS_REPORTED_EVERY_S = 10.0
 NOTHING = np.zeros(0, np.float32)
 
 
-class _Attempt:
-    """One run of an origin's command. A thread reads it, so that the newest audio is at hand however late we are."""
+class Origin:
+    """Where live audio comes from."""
 
-    def __init__(self, origin: Origin, block_s: float, buffer_s: float) -> None:
-        self._origin, self._block_s, self._buffer_s = origin, block_s, buffer_s
-        self.blocks: queue.Queue[Floats | None] = queue.Queue()  # None ends it
-        self.sample_rate, self.dropped_s = 0, 0.0
-        self.warnings: tuple[str, ...] = ()
-        self._lines: deque[str] = deque(maxlen=20)
-        pipe = subprocess.PIPE  # in a session of its own, Ctrl-C reaches only us
-        self._process = subprocess.Popen(origin.command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
-        self._threads = [threading.Thread(target=work, daemon=True) for work in (self._read_errors, self._read_audio)]
-        for thread in self._threads:
-            thread.start()
+    restarts = True  # a fault ends `pieces`, which may then be called again
+    gated = False  # it may send zeros whenever nothing is to be heard
 
-    def fault(self) -> str:
-        self._threads[0].join(TICK_S)
-        return self._origin.fault(list(self._lines))
+    def __init__(self, name: str) -> None:
+        self.name = name  # safe to show
+        self.dropped_s, self.overflows = 0.0, 0
 
-    def close(self) -> None:
-        self._process.kill()
-        with suppress(subprocess.TimeoutExpired):  # a driver can hold even a killed process
-            self._process.wait(TICK_S)
-
-    def _read_errors(self) -> None:
-        assert self._process.stdin and self._process.stderr
-        with suppress(OSError), self._process.stdin as script:
-            script.write(self._origin.script)
-        with self._process.stderr as errors:
-            for line in errors:
-                self._lines.append(line.decode(errors="replace"))
-                self._origin.hear(self._lines[-1])
-
-    def _read_audio(self) -> None:
-        assert isinstance(self._process.stdout, BufferedReader)
-        with suppress(EdgeError), self._process.stdout as pipe:
-            pipe.read(4)
-            pcm, last, stale = wav_format(pipe), None, False
-            self.sample_rate, size = pcm.sample_rate, round(self._block_s * pcm.sample_rate) * pcm.frame_bytes
-            while len(data := pipe.read(size)) == size:
-                waited, last = time.monotonic() - (last or time.monotonic()), time.monotonic()
-                if waited > self._buffer_s + self._block_s:  # the whole process stood still, and the pipe is old
-                    self.dropped_s, stale = self.dropped_s + waited, True
-                elif not (stale := stale and waited < self._block_s / 2):
-                    self._put(pcm.decode(data))
-        self.blocks.put(None)
-
-    def _put(self, block: Floats) -> None:
-        with suppress(queue.Empty):
-            if self.blocks.qsize() * self._block_s >= self._buffer_s:
-                self.blocks.get_nowait()
-                self.dropped_s += self._block_s
-        self.blocks.put(block)
+    def pieces(self) -> Generator[Piece | None]:
+        """None for each tick without any."""
+        raise NotImplementedError
 
 
 class Feed:
-    def __init__(self, origin: Origin, sample_rate: int, block_s: float, buffer_s: float) -> None:
-        self.origin, self._rate, self._block_s, self._buffer_s = origin, sample_rate, block_s, buffer_s
-        self.trouble: str | None = "no audio has arrived yet"
-        self.dropped_s = 0.0
-        self._announced = self._was_well = False
-        self._zeros_s, self._reported_s, self._reported_at = 0.0, 0.0, -DROPS_REPORTED_EVERY_S
+    def __init__(
+        self, origin: Origin, sample_rate: int, block_s: float, channel: int | None = None, gated: bool = False
+    ) -> None:
+        self.origin, self._rate, self._block_s, self._channel = origin, sample_rate, block_s, channel
+        self.mixer, self._gated = Mixer(sample_rate, channel), gated or origin.gated
+        self.trouble = "no audio has arrived yet" if origin.restarts else None  # why nothing is heard
+        self._announced, self._was_well = False, not origin.restarts
+        self._waited_s = self._zeros_s = self._clipped_s = 0.0
+        self._clipping, self._overflows, self._overflowed_at = False, 0, -math.inf
+        self._reported_s, self._reported_at = 0.0, -math.inf
+
+    @property
+    def dropped_s(self) -> float:
+        return self.origin.dropped_s
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What may cost a sound although audio arrives. Each is there, in the same words, for as long as it lasts."""
+        conditions = {
+            "is clipping; lower its gain": self._clipping,
+            "overflows, which loses audio; this machine is too busy": (
+                time.monotonic() - self._overflowed_at < OVERFLOW_TOLD_S
+            ),
+            f"has sent only silence for over {GATED_ZEROS_S / 60:.0f} minutes; check that it is not muted": (
+                self._gated and self._zeros_s >= GATED_ZEROS_S
+            ),
+        }
+        return tuple(f"{self.origin.name} {words}" for words, holds in conditions.items() if holds)
 
     def once(self) -> Generator[Floats]:
-        """Mono blocks, and an empty one for every second without any. The first fault ends it with an error."""
-        with closing(_Attempt(self.origin, self._block_s, self._buffer_s)) as attempt:
-            raw = self._arrivals(attempt)
-            while not attempt.sample_rate:
-                yield next(raw)[:0]
-            # The resampler holds a little back. Starting that much early, each block still completes one of ours.
-            size = round(self._block_s * self._rate)
-            skipping = max(0, size - round(HELD_BACK_S * self._rate)) * (attempt.sample_rate != self._rate)
-            pending = NOTHING
-            for block in converted(raw, attempt.sample_rate, self._rate):
-                pending, skipping = np.concatenate([pending, block[skipping:]]), max(0, skipping - len(block))
-                whole = len(pending) - len(pending) % size
-                yield pending[:whole]
-                pending = pending[whole:]
+        """Mono blocks, and an empty one for every tick without any. The first fault ends it with an error."""
+        self.mixer = Mixer(self._rate, self._channel)
+        with closing(self.origin.pieces()) as pieces:
+            for first in pieces:
+                if first:
+                    break
+                self._waited_s += TICK_S
+                yield NOTHING
+            else:
+                return
+            blocks = resampled(self._arrivals(first, pieces), self._rate)
+            if self.origin.restarts:
+                blocks = self._in_step(blocks, first.sample_rate != self._rate)
+            for block in blocks:
+                mix = self.mixer.push(block)
+                self._watch(block, mix)
+                yield mix
+        yield self.mixer.finish()
 
     def forever(self) -> Generator[Floats]:
-        """Each fault is told once, and the origin tried again until it works."""
+        """Each fault is told once, and the origin tried again until it works. Only a pipe ends."""
         while True:
             try:
                 with closing(self.once()) as blocks:
-                    reopen_at = self._zeros_s + REOPEN_ZEROS_S
+                    reopen_at = self._zeros_s + (GATED_ZEROS_S if self._gated else REOPEN_ZEROS_S)
                     for block in blocks:
-                        self._tell(self._silence() if len(block) else self.trouble if self._announced else None, block)
+                        self._tell(self._fault(block), block)
                         yield block
-                        if self._zeros_s >= reopen_at:
+                        if self.origin.restarts and self._zeros_s >= reopen_at:
                             break
+                    else:
+                        return
             except EdgeError as error:
+                if not self.origin.restarts:
+                    raise
                 self._tell(str(error), NOTHING)
                 yield NOTHING
                 time.sleep(TICK_S)
 
-    def _silence(self) -> str | None:
-        return (
-            f"{self.origin.name} delivers only silence; check that it is not muted"
-            if self._zeros_s >= ZEROS_S
-            else None
-        )
+    def _arrivals(self, latest: Piece, pieces: Iterator[Piece | None]) -> Iterator[Piece]:
+        """A tick becomes an empty piece, so that it passes through every later stage."""
+        self._waited_s = 0.0
+        yield latest
+        for piece in pieces:
+            self._waited_s = 0.0 if piece else self._waited_s + TICK_S
+            yield (latest := piece or Piece(latest.samples[:0], latest.sample_rate))
+
+    def _in_step(self, blocks: Iterator[Floats], resampling: bool) -> Iterator[Floats]:
+        """The resampler holds a little back. Starting that much early, each block still completes one of ours."""
+        size, pending = round(self._block_s * self._rate), None
+        skipping = max(0, size - round(HELD_BACK_S * self._rate)) * resampling
+        for block in blocks:
+            pending = block[skipping:] if pending is None else np.concatenate([pending, block[skipping:]])
+            skipping, whole = max(0, skipping - len(block)), len(pending) - len(pending) % size
+            yield pending[:whole]
+            pending = pending[whole:]
+
+    def _watch(self, block: Floats, mix: Floats) -> None:
+        now, seconds = time.monotonic(), len(block) / self._rate
+        if len(mix):
+            self._zeros_s = self._zeros_s + len(mix) / self._rate if np.ptp(mix) < 1e-6 else 0.0
+        clipped = np.count_nonzero(np.abs(block[:, self.mixer.weights != 0]) >= FULL_SCALE) > MOST_CLIPPED * len(block)
+        self._clipped_s = min(max(self._clipped_s + (seconds if clipped else -seconds), 0), CLIPPING_S)
+        self._clipping = self._clipped_s > 0 if self._clipping else self._clipped_s == CLIPPING_S
+        if self.origin.overflows > self._overflows:
+            self._overflows, self._overflowed_at = self.origin.overflows, now
+        if self.dropped_s > self._reported_s and now - self._reported_at >= DROPS_REPORTED_EVERY_S:
+            log.warning("Fell behind: %.1f s of old audio dropped so far.", self.dropped_s)
+            self._reported_s, self._reported_at = self.dropped_s, now
+
+    def _fault(self, block: Floats) -> str | None:
+        if not self.origin.restarts and self._waited_s >= STALLED_S:
+            return f"{self.origin.name} delivers no audio; check the program that writes to it"
+        if not len(block):
+            return self.trouble if self._announced else None
+        if self._zeros_s >= ZEROS_S and not self._gated:
+            return f"{self.origin.name} delivers only silence; check that it is not muted, or give --gated"
+        return None
 
     def _tell(self, trouble: str | None, block: Floats) -> None:
         if trouble:
             if not self._announced:
-                log.warning("Not hearing: %s. Trying again until it works.", trouble)
+                log.warning("Not hearing: %s.%s", trouble, " Trying again until it works." * self.origin.restarts)
             self.trouble, self._announced = trouble, True
         elif len(block) and self.trouble:
             log.info("Hearing again: %s." if self._was_well else "Listening on %s. Ctrl-C stops.", self.origin.name)
             self.trouble, self._announced, self._was_well = None, False, True
-
-    def _arrivals(self, attempt: _Attempt) -> Iterator[Floats]:
-        """Waiting is counted in ticks and not by the clock, so that our own standstill is no fault of the origin."""
-        patience_s, dropped_before = OPENING_S, self.dropped_s
-        while patience_s > 0:
-            try:
-                block = attempt.blocks.get(timeout=TICK_S)
-            except queue.Empty:
-                patience_s -= TICK_S
-                yield NOTHING
-                continue
-            if block is None:
-                raise EdgeError(attempt.fault())
-            patience_s, block = self.origin.stall_s + self._block_s, mono(_live_channels(block))
-            self._zeros_s = self._zeros_s + self._block_s if block.min() == block.max() else 0.0
-            self._count_drops(dropped_before + attempt.dropped_s)
-            yield block
-        raise EdgeError(f"{self.origin.name} delivers no audio; check its connection")
-
-    def _count_drops(self, total_s: float) -> None:
-        self.dropped_s = total_s
-        if total_s > self._reported_s and time.monotonic() - self._reported_at >= DROPS_REPORTED_EVERY_S:
-            log.warning("Fell behind: %.1f s of old audio dropped so far.", total_s)
-            self._reported_s, self._reported_at = total_s, time.monotonic()
-
-
-def _live_channels(block: Floats) -> Floats:
-    """A channel that delivers only zeros would lower the level of the mix."""
-    live = [channel for channel in block.T if channel.any()]
-    return np.stack(live, 1) if 0 < len(live) < block.shape[1] else block

@@ -2,63 +2,29 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
-from contextlib import suppress
-from io import BufferedReader
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.audio.convert import converted
-from edge_cl.audio.pipe import PcmFormat, stream_pipe
+from edge_cl.audio.convert import Piece, mono
+from edge_cl.audio.decode import decoded, decodes
+from edge_cl.audio.pcm import Bytes
 from edge_cl.errors import EdgeError
 
-CONTAINERS = frozenset({".m4a", ".mp4", ".aac", ".3gp"})
-SUFFIXES = CONTAINERS | frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"})
-BLOCK_FRAMES = 1 << 17
+# A file so named is meant as audio, so it is an error if it holds none. Any other is judged by its content.
+SUFFIXES = frozenset(
+    {".wav", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".caf", ".au", ".wma", ".amr"}
+    | {".m4a", ".mp4", ".aac", ".3gp", ".mov", ".webm", ".mka", ".mkv"}
+)
+BLOCK_FRAMES = 1 << 15
 
 
-def stream_file(path: Path, sample_rate: int) -> Iterator[Floats]:
+def stream_file(path: Path, sample_rate: int, channel: int | None = None) -> Iterator[Floats]:
     """Mono blocks at `sample_rate`, in constant memory."""
-    import soundfile
-
-    if path.suffix.lower() in CONTAINERS and path.is_file():
-        from edge_cl.audio.ffmpeg import stream_container
-
-        yield from stream_container(path, sample_rate)
-        return
-    try:
-        with open(path, "rb") as file, soundfile.SoundFile(file.fileno(), closefd=False) as sound:
-            if not sound.frames and sound.format.startswith("WAV"):  # its recorder never went back to the header
-                file.seek(0)
-                yield from _streamed(file, path, sample_rate)
-                return
-
-            def blocks() -> Iterator[Floats]:
-                dtype = "int16" if sound.subtype == "PCM_16" else "float32"  # NumPy converts five times as fast
-                block = sound.read(BLOCK_FRAMES, dtype)
-                if not len(block):
-                    raise EdgeError(f"{path} holds no audio")
-                while len(block):
-                    yield block
-                    block = sound.read(BLOCK_FRAMES, dtype)
-
-            yield from converted(blocks(), sound.samplerate, sample_rate)
-    except OSError as error:
-        raise EdgeError(f"cannot read {path}: {error.strerror}") from error
-    except soundfile.LibsndfileError as error:
-        cause = "the file is empty" if path.is_file() and not path.stat().st_size else error.error_string.rstrip(".")
-        raise EdgeError(f"cannot decode {path}: {cause}; give a WAV, FLAC, Ogg, MP3 or M4A file") from error
-
-
-def _streamed(file: BufferedReader, path: Path, sample_rate: int) -> Iterator[Floats]:
-    blocks = filter(len, stream_pipe(file, PcmFormat(sample_rate, 1), sample_rate, hop_s=0))
-    if (first := next(blocks, None)) is None:
-        raise EdgeError(f"{path} holds no audio")
-    yield first
-    yield from blocks
+    return mono(_gathered(_pieces(path)), sample_rate, channel)
 
 
 def read_file(path: Path, sample_rate: int) -> Floats:
@@ -66,13 +32,29 @@ def read_file(path: Path, sample_rate: int) -> Floats:
 
 
 def duration_s(path: Path) -> float:
-    """From the header, where that tells."""
-    import soundfile
+    """Of what can be read, whatever the header says."""
+    return sum(piece.seconds for piece in _pieces(path))
 
-    with suppress(soundfile.LibsndfileError):
-        if seconds := soundfile.info(os.fsencode(path)).duration:
-            return float(seconds)
-    return sum(map(len, stream_file(path, 8000))) / 8000
+
+def _pieces(path: Path) -> Iterator[Piece]:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            yield from decoded(Bytes.of(file, str(path)), file)
+    except OSError as error:
+        raise EdgeError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _gathered(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """A codec's frames last milliseconds, and every later stage pays for each block."""
+    for (rate, *_), run in groupby(pieces, lambda one: (one.sample_rate, one.samples.shape[1], one.samples.dtype)):
+        held, frames = [], 0
+        for piece in run:
+            held.append(piece.samples)
+            if (frames := frames + len(piece.samples)) >= BLOCK_FRAMES:
+                yield Piece(np.concatenate(held), rate)
+                held, frames = [], 0
+        if held:
+            yield Piece(np.concatenate(held), rate)
 
 
 def audio_files(folder: Path) -> list[Path]:
@@ -94,5 +76,13 @@ def labelled_files(folder: Path) -> dict[str, list[Path]]:
 
 def _visible_audio(folder: Path) -> list[Path]:
     """At any depth. Hidden files and folders are passed over."""
-    audio = (path for path in sorted([*folder.glob("*"), *folder.glob("*/**/*")]) if path.suffix.lower() in SUFFIXES)
-    return [path for path in audio if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
+    paths = sorted([*folder.glob("*"), *folder.glob("*/**/*")])
+    visible = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return [path for path in visible if (not path.is_dir() if path.suffix.lower() in SUFFIXES else _is_audio(path))]
+
+
+def _is_audio(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with open(path, "rb", buffering=0) as file:
+        return decodes(Bytes.of(file, str(path)), file)

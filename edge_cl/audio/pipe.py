@@ -1,93 +1,72 @@
-"""Raw PCM or a streamed WAV on a pipe."""
+"""Standard input as an origin of live audio: raw PCM, or a recording in any format."""
 
 from __future__ import annotations
 
-import io
-import math
+import queue
+import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
 
-import numpy as np
-
-from edge_cl.arrays import Floats
-from edge_cl.audio.convert import HELD_BACK_S, converted
+from edge_cl.audio.convert import HELD_BACK_S, Piece
+from edge_cl.audio.decode import decoded, is_recording
+from edge_cl.audio.feed import TICK_S, Origin
+from edge_cl.audio.pcm import Bytes, Pcm
 from edge_cl.errors import EdgeError
 
-SAMPLE_BYTES = {"PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
-NATIVE = {"PCM_16": "<i2", "FLOAT": "<f4"}
 PIPE_BYTES = 1 << 16  # what a Linux pipe holds before its writer blocks
-LONGEST_HEADER = 1 << 20
-UNKNOWN_SIZE = 0x7F000000  # programs that stream a WAV announce zero bytes, or at least this many
 EARLY_S = 0.01
 
 
-@dataclass(frozen=True)
-class PcmFormat:
-    sample_rate: int
-    channels: int
-    subtype: str = "PCM_16"
-    num_bytes: float = math.inf
+class Pipe(Origin):
+    """Nothing is dropped: a writer that is ahead waits."""
 
-    @property
-    def frame_bytes(self) -> int:
-        return self.channels * SAMPLE_BYTES[self.subtype]
+    restarts = False
 
-    def decode(self, data: bytes) -> Floats:
-        if dtype := NATIVE.get(self.subtype):
-            return np.ndarray((len(data) // self.frame_bytes, self.channels), dtype, data)
-        import soundfile
+    def __init__(self, raw: Pcm, sample_rate: int, hop_s: float) -> None:
+        super().__init__("standard input")
+        self._raw, self._rate, self._hop_s = raw, sample_rate, hop_s
+        self._decoded_s = self._lag_s = 0.0
 
-        raw = {"samplerate": self.sample_rate, "channels": self.channels, "subtype": self.subtype, "endian": "LITTLE"}
-        return np.asarray(soundfile.read(io.BytesIO(data), dtype="float32", format="RAW", **raw)[0])
+    def pieces(self) -> Generator[Piece | None]:
+        arrived = queue.Queue[Piece | BaseException | None](2)
+        threading.Thread(target=self._read, args=(arrived,), daemon=True).start()
+        while True:
+            try:
+                item = arrived.get(timeout=TICK_S)
+            except queue.Empty:
+                yield None
+                continue
+            if item is None:
+                return
+            if isinstance(item, BaseException):
+                raise item
+            yield item
 
+    def _read(self, arrived: queue.Queue[Piece | BaseException | None]) -> None:
+        """In a thread, so that a writer that stalls can be told of. None ends it."""
+        try:
+            with open(0, "rb", buffering=0, closefd=False) as file:
+                stream = Bytes(self._paced(iter(lambda: file.read(PIPE_BYTES), b"")), self.name)
+                if len(stream.peek(4)) < 4:
+                    raise EdgeError(f"{self.name} holds no audio")
+                recording = is_recording(stream)
+                for piece in decoded(stream, file) if recording else self._raw.pieces(iter(stream.read, b"")):
+                    self._decoded_s += piece.seconds
+                    self._lag_s = HELD_BACK_S * (piece.sample_rate != self._rate)
+                    arrived.put(piece)
+            arrived.put(None)
+        except Exception as error:
+            arrived.put(error)
 
-def stream_pipe(pipe: io.BufferedReader, raw: PcmFormat, sample_rate: int, hop_s: float) -> Iterator[Floats]:
-    """Mono blocks at `sample_rate`. A WAV header overrides `raw`. With a `hop_s` of 0, it never sleeps."""
-    first = pipe.read(4)
-    if len(first) < 4:
-        raise EdgeError("standard input holds no audio")
-    if first in (b"fLaC", b"OggS", b"ID3\x03", b"ID3\x04"):
-        raise EdgeError("standard input takes raw PCM or WAV; give a compressed file by its path")
-    pcm, first = (wav_format(pipe), b"") if first == b"RIFF" else (raw, first)
-    lag_s = 0 if pcm.sample_rate == sample_rate else HELD_BACK_S
-    yield from converted(_blocks(pipe, first, pcm, hop_s, lag_s), pcm.sample_rate, sample_rate)
-
-
-def _blocks(pipe: io.BufferedReader, pending: bytes, pcm: PcmFormat, hop_s: float, lag_s: float) -> Iterator[Floats]:
-    """Waking for each small write of a live source would cost as much as the model, so sleep until a hop is due."""
-    frame_bytes = pcm.frame_bytes
-    bytes_per_s = pcm.sample_rate * frame_bytes
-    hop_bytes, received, last_read = round(hop_s * bytes_per_s), len(pending), time.monotonic()
-    while data := pipe.read1(int(min(PIPE_BYTES, pcm.num_bytes - received))):
-        now = time.monotonic()
-        live = len(data) < min(2 * (now - last_read) * bytes_per_s, 0.75 * PIPE_BYTES)
-        received, last_read, pending = received + len(data), now, pending + data
-        if whole := len(pending) - len(pending) % frame_bytes:
-            yield pcm.decode(pending[:whole])
-            pending = pending[whole:]
-        if live and hop_bytes:
-            missing = min(hop_bytes - (received - round(lag_s * bytes_per_s)) % hop_bytes, PIPE_BYTES // 2)
-            time.sleep(max(0, now + missing / bytes_per_s - EARLY_S - time.monotonic()))
-
-
-def wav_format(pipe: io.BufferedReader) -> PcmFormat:
-    """Reads a header from after its first four bytes."""
-    import soundfile
-
-    header = b"RIFF" + pipe.read(8)
-    while True:
-        chunk = pipe.read(8)
-        header, size = header + chunk, int.from_bytes(chunk[4:], "little")
-        if chunk[:4] == b"data":
-            break
-        if len(chunk) < 8 or len(header) + size > LONGEST_HEADER:
-            raise EdgeError("the WAV header on standard input is damaged")
-        header += pipe.read(size + size % 2)
-    try:
-        info = soundfile.info(io.BytesIO(header))
-    except soundfile.LibsndfileError as error:
-        raise EdgeError("the WAV header on standard input is damaged") from error
-    if info.subtype not in SAMPLE_BYTES:
-        raise EdgeError(f"standard input holds {info.subtype} audio; send PCM, or give the file by its path")
-    return PcmFormat(info.samplerate, info.channels, info.subtype, size if 0 < size < UNKNOWN_SIZE else math.inf)
+    def _paced(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Waking for each small write of a live source would cost as much as the model, so sleep until a hop is due."""
+        last_read = time.monotonic()
+        for data in chunks:
+            now, before_s = time.monotonic(), self._decoded_s
+            waited_s, last_read = now - last_read, now
+            yield data
+            brought_s = self._decoded_s - before_s
+            if 0 < brought_s < 2 * waited_s and len(data) < 0.75 * PIPE_BYTES:
+                due_s = self._hop_s - (self._decoded_s - self._lag_s + 1e-6) % self._hop_s
+                half_full_s = brought_s * PIPE_BYTES / 2 / len(data)
+                time.sleep(max(0, now + min(due_s, half_full_s) - EARLY_S - time.monotonic()))

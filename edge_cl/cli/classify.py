@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from edge_cl.audio.files import stream_file
 from edge_cl.cli import options, report
 from edge_cl.errors import EdgeError
 from edge_cl.outputs.jsonl import print_json
@@ -16,13 +17,14 @@ from edge_cl.recognizer import Recognizer
 @click.command()
 @click.argument("files", nargs=-1, required=True)
 @options.as_json
+@options.channel
 @options.with_recognizer
-def classify(recognizer: Recognizer, files: tuple[str, ...], as_json: bool) -> int:
+def classify(recognizer: Recognizer, files: tuple[str, ...], as_json: bool, channel: int | None) -> int:
     """Name the main sound in each audio file."""
     failed = False
     for file in files:
         try:
-            guess = recognizer.classify(Path(file))
+            guess = recognizer.classify(stream_file(Path(file), recognizer.sample_rate, channel))
         except EdgeError as error:
             failed = True
             report(error)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import click
 import numpy as np
 
 from edge_cl import cost
-from edge_cl.arrays import decibels
+from edge_cl.arrays import Floats, decibels
+from edge_cl.audio.feed import FULL_SCALE
 from edge_cl.cli import options
 from edge_cl.cli.recording import live_audio
 from edge_cl.errors import EdgeError
 from edge_cl.learn import guidance
-from edge_cl.learn.examples import FULL_SCALE
-from edge_cl.learn.summaries import SILENT_DB
 from edge_cl.model.runtimes import package_of
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.profiles import Profile, profile_of_this_machine
@@ -25,6 +24,7 @@ from edge_cl.recognizer import Recognizer
 
 LISTENING_S = 3.0
 MOST_CLIPPED = 0.001
+SILENT_DB = -85.0
 
 
 class Check(NamedTuple):
@@ -37,11 +37,12 @@ class Check(NamedTuple):
 @click.command()
 @options.as_json
 @options.device
+@options.channel
 @options.with_recognizer
-def doctor(recognizer: Recognizer, as_json: bool, device: str | None) -> int:
+def doctor(recognizer: Recognizer, as_json: bool, device: str | None, channel: int | None) -> int:
     """Check the runtime, the microphone, and speed and memory against the profile."""
     failed = False
-    for check in _checks(recognizer, device):
+    for check in chain(_machine(recognizer), _microphone(recognizer, device, channel)):
         failed |= not check.ok
         if as_json:
             print_json(check._asdict())
@@ -50,7 +51,7 @@ def doctor(recognizer: Recognizer, as_json: bool, device: str | None) -> int:
     return int(failed)
 
 
-def _checks(recognizer: Recognizer, device: str | None) -> Iterator[Check]:
+def _machine(recognizer: Recognizer) -> Iterator[Check]:
     model = recognizer.model
     profile = model.profile if model.profile.name else profile_of_this_machine()
     package = str(package_of(model.runtime)).replace("_", "-")
@@ -59,8 +60,11 @@ def _checks(recognizer: Recognizer, device: str | None) -> Iterator[Check]:
     measured = cost.measure(recognizer.model_file, model.runtime, profile, recognizer.state)
     for quantity, value in {"bundle_mb": recognizer.model_file.stat().st_size / 1e6, **measured._asdict()}.items():
         yield _budgeted(profile, quantity, value)
+
+
+def _microphone(recognizer: Recognizer, device: str | None, channel: int | None) -> Iterator[Check]:
     try:
-        with live_audio(recognizer, device) as blocks:
+        with live_audio(recognizer, device, channel) as (blocks, feed):
             audio = np.concatenate(list(islice(blocks, round(LISTENING_S / guidance.BLOCK_S))))
     except EdgeError as error:
         yield Check("microphone", False, str(error))
@@ -71,6 +75,17 @@ def _checks(recognizer: Recognizer, device: str | None) -> Iterator[Check]:
     yield Check("microphone", not silent, f"{level_db:.0f} dBFS" + "; unmute it, or raise its gain" * silent, level_db)
     advice = "; lower the gain" * (clipped > MOST_CLIPPED)
     yield Check("clipping", not advice, f"{clipped:.1%} of the samples{advice}", clipped)
+    if feed:
+        yield Check("channels", True, _mix(feed.mixer.weights), len(feed.mixer.weights))
+        overflows = feed.origin.overflows
+        yield Check(
+            "overflows", not overflows, f"{overflows}" + "; this machine is too busy" * bool(overflows), overflows
+        )
+
+
+def _mix(weights: Floats) -> str:
+    fates = {1: "used", -1: "used inverted", 0: "left out"}
+    return ", ".join(f"{number} {fates[int(sign)]}" for number, sign in enumerate(np.sign(weights), 1))
 
 
 def _budgeted(profile: Profile, quantity: str, value: float) -> Check:

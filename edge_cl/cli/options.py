@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from edge_cl.audio.convert import MOST_CHANNELS
 from edge_cl.model.runtimes import PACKAGES
 from edge_cl.recognizer import Recognizer
 from edge_cl.state.store import Store
@@ -17,6 +18,9 @@ PATH = click.Path(path_type=Path, readable=False)  # whoever opens it reports a 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON, one object a line.")
 device = click.option("--device", help="The microphone's number or name. See `edge-cl devices`.")
+channel = click.option(
+    "--channel", type=click.IntRange(1, MOST_CHANNELS), metavar="N", help="Take only this channel, counted from 1."
+)
 force = click.option("--force", is_flag=True, help="Go ahead even if a taught sound would be masked.")
 state = click.option("--state", type=PATH, metavar="DIR", help="Where learning is kept.")
 model = click.option("--model", type=PATH, metavar="BUNDLE", help="Another model bundle.")

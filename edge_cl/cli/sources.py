@@ -12,17 +12,21 @@ import click
 
 from edge_cl.arrays import Floats
 from edge_cl.audio.convert import MOST_CHANNELS
+from edge_cl.audio.files import stream_file
 from edge_cl.cli import options
 from edge_cl.errors import EdgeError
 from edge_cl.recognizer import Recognizer
 
 if TYPE_CHECKING:
-    from edge_cl.audio.feed import Feed
+    from edge_cl.audio.feed import Feed, Origin
 
 
 def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """One for each field of `SourceSettings`."""
     for option in (
+        click.option("--camera-ca", type=options.PATH, metavar="FILE", help="The certificate to trust for rtsps://."),
+        click.option("--gated", is_flag=True, help="The source sends zeros when it is quiet, so they are no fault."),
+        options.channel,
         click.option(
             "--channels", type=click.IntRange(1, MOST_CHANNELS), default=1, help="Channels of raw standard input."
         ),
@@ -40,6 +44,9 @@ class SourceSettings:
     device: str | None
     rate: int
     channels: int
+    channel: int | None
+    gated: bool
+    camera_ca: Path | None
 
     @property
     def live(self) -> bool:
@@ -50,25 +57,31 @@ def source_of(
     settings: SourceSettings, recognizer: Recognizer, stack: ExitStack
 ) -> tuple[Iterator[Floats], Feed | None]:
     """A live source is read once for each of the profile's hops, in whole hops of the model."""
-    source, rate, profile = settings.source, recognizer.sample_rate, recognizer.model.profile
-    block_s = recognizer.hop_s * max(1, round(profile.hop_s / recognizer.hop_s))
-    if source and settings.device:
+    if settings.source and settings.device:
         raise EdgeError("give a SOURCE or --device, not both")
     if not settings.live:
-        return recognizer.blocks(Path(str(source))), None
-    if source == "-":
-        from edge_cl.audio.pipe import PcmFormat, stream_pipe
-
-        pipe = stack.enter_context(open(0, "rb", closefd=False))  # noqa: SIM115
-        return stream_pipe(pipe, PcmFormat(settings.rate, settings.channels), rate, block_s), None
-    from edge_cl.audio.capture import require_portaudio
+        return stream_file(Path(str(settings.source)), recognizer.sample_rate, settings.channel), None
     from edge_cl.audio.feed import Feed
-    from edge_cl.audio.origins import CameraOrigin
-    from edge_cl.cli.recording import microphone_feed
 
-    if source:
-        feed = Feed(CameraOrigin(source, rate), rate, block_s, profile.capture_buffer_s)
-    else:
-        require_portaudio()
-        feed = microphone_feed(recognizer, settings.device, block_s)
+    block_s = recognizer.hop_s * max(1, round(recognizer.model.profile.hop_s / recognizer.hop_s))
+    origin = _origin(settings, recognizer, block_s)
+    feed = Feed(origin, recognizer.sample_rate, block_s, settings.channel, settings.gated)
     return stack.enter_context(closing(feed.forever())), feed
+
+
+def _origin(settings: SourceSettings, recognizer: Recognizer, block_s: float) -> Origin:
+    if settings.source == "-":
+        from edge_cl.audio.pcm import Pcm
+        from edge_cl.audio.pipe import Pipe
+
+        return Pipe(Pcm(settings.rate, settings.channels), recognizer.sample_rate, block_s)
+    if settings.source:
+        from edge_cl.audio.origins import Camera
+
+        buffer_s = recognizer.model.profile.capture_buffer_s
+        return Camera(settings.source, settings.camera_ca, recognizer.sample_rate, block_s, buffer_s)
+    from edge_cl.audio.capture import require_portaudio
+    from edge_cl.cli.recording import microphone
+
+    require_portaudio()
+    return microphone(recognizer, settings.device, settings.channel, block_s)

@@ -3,17 +3,19 @@
 import json
 import os
 import signal
+import sys
 import time
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from edge_cl import Recognizer
+from edge_cl import EdgeError, Recognizer
 from edge_cl.audio import capture
 from edge_cl.audio.feed import Feed
-from edge_cl.audio.origins import MicrophoneOrigin
+from edge_cl.audio.origins import Microphone
 
 from command import failure, records, run
 from rigs import wait_for
@@ -26,13 +28,13 @@ def rings(pulse, listener, audio=None):
     wait_for(lambda: len(listener.starts("bell")) > before and len(listener.lines) == 2 * len(listener.starts()))
 
 
-@pytest.mark.parametrize("rate", [16_000, 44_100])
-def test_a_microphone_with_a_dead_first_channel_raises_its_event(taught, pulse, tmp_path, rate):
+@pytest.mark.parametrize(("rate", "gains"), [(16_000, [0, 1]), (44_100, [1, -1])])
+def test_a_microphone_with_a_dead_or_inverted_channel_raises_its_event(taught, pulse, tmp_path, rate, gains):
     assert "pulse" in [device["name"] for device in records("devices", env=pulse.env)]
     (tmp_path / "mine.toml").write_text(f"capture_rate = {rate}")
     with pulse.running("listen", "--json", "--profile", tmp_path / "mine.toml") as listener:
         listener.until_said("Listening on pulse")
-        rings(pulse, listener, scene(5, {2: bell()})[:, None] * [0, 1])
+        rings(pulse, listener, scene(5, {2: bell()})[:, None] * gains)
         listener.process.terminate()
         assert listener.wait() == 0
     events = [json.loads(line) for line in listener.lines]
@@ -86,7 +88,7 @@ def test_each_fault_is_told_once_and_outlasted(taught, pulse, broker):
 def test_falling_behind_drops_the_oldest_audio(pulse, monkeypatch, caplog):
     for name in ("HOME", "PULSE_SERVER"):
         monkeypatch.setenv(name, pulse.env[name])
-    feed = Feed(MicrophoneOrigin(capture.Request("pulse", RATE, 0, 0.2)), RATE, 0.2, buffer_s=1)
+    feed = Feed(Microphone(capture.Request("pulse", RATE, 0, 0.2), buffer_s=1), RATE, 0.2)
     blocks = filter(len, feed.forever())
     next(blocks)
     pulse.play(np.concatenate([noise(1, level=0.2), noise(3, level=0.002)]))
@@ -128,6 +130,70 @@ def test_doctor_checks_the_level(pulse, tmp_path, gain, failed):
     checks = records("doctor", "--device", "pulse", "--profile", tmp_path / "roomy.toml", env=pulse.env, check=False)
     assert {"runtime", "real_time_factor", "memory_mb", "microphone", "clipping"} <= {one["check"] for one in checks}
     assert [one["check"] for one in checks if not one["ok"]] == failed
+
+
+def test_doctor_names_the_channels(pulse):
+    def checks(*words):
+        found = records("doctor", "--device", "pulse", *words, env=pulse.env, check=False)
+        return {one["check"]: one for one in found}
+
+    pulse.play(noise(120)[:, None] * [1, -1], wait=False)
+    assert checks()["channels"]["detail"] == "1 used, 2 used inverted"
+    assert checks("--channel", 2)["channels"]["detail"] == "1 left out, 2 used"
+
+
+def fake_portaudio(folder, source):
+    """For what no sound server does on demand. The capture process imports it in place of sounddevice."""
+    (folder / "sounddevice.py").write_text(source)
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
+
+
+ONE_CARD = """
+import os, time, types
+class PortAudioError(Exception): pass
+default = types.SimpleNamespace(device=[0])
+def query_devices(): return [{"name": "card", "max_input_channels": 1, "default_samplerate": 48000}]
+class RawInputStream:
+    def __init__(self, rate, block, index, channels, dtype):
+        self.samplerate, self.blocksize, self.channels = rate, block, channels
+        if BUSY: raise PortAudioError("Error opening RawInputStream: Device unavailable", -9985)
+    def start(self): pass
+    def read(self, frames):
+        time.sleep(frames / self.samplerate)
+        return b"".join(os.urandom(3) + b"<" for _ in range(frames)), True
+"""
+
+
+def test_overflows_are_told(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", fake_portaudio(tmp_path, ONE_CARD + "BUSY = False")["PYTHONPATH"])
+    assert "overflows" in [one["check"] for one in records("doctor", check=False) if not one["ok"]]
+    feed = Feed(Microphone(capture.Request(None, RATE, 0, 0.1), buffer_s=60), RATE, 0.1)
+    assert any("card overflows" in "".join(feed.warnings) for _ in islice(feed.forever(), 300))
+
+
+def test_a_busy_microphone_is_called_busy(tmp_path):
+    assert "is busy with" in failure("teach", "x", env=fake_portaudio(tmp_path, ONE_CARD + "BUSY = True"))
+
+
+def test_a_card_that_portaudio_leaves_out_is_traced_to_its_holder(tmp_path, monkeypatch):
+    (stream := tmp_path / "card1" / "pcm0c" / "sub0").mkdir(parents=True)
+    (tmp_path / "card1" / "id").write_text("USB\n")
+    monkeypatch.setattr(capture, "ALSA_STATUS", tmp_path)
+    monkeypatch.setattr(capture, "ALSA_DEVICES", tmp_path)
+    nothing = SimpleNamespace(default=SimpleNamespace(device=[-1]), query_devices=list)
+    monkeypatch.setattr(capture, "_portaudio", lambda: nothing)
+    for status, cause in [("closed", "plug one in"), (f"state: RUNNING\nowner_pid   : {os.getpid()}", "'USB' is busy")]:
+        (stream / "status").write_text(status + "\n")
+        with pytest.raises(EdgeError, match=cause):
+            capture.find_microphone(None)
+
+
+@pytest.mark.parametrize("words", [["devices"], ["teach", "x"]])
+def test_portaudio_failing_to_start_gets_one_line(tmp_path, words):
+    source = "class PortAudioError(Exception): pass\nraise PortAudioError('Error initializing PortAudio: no host')"
+    line = failure(*words, env=fake_portaudio(tmp_path, source))
+    assert "PortAudio cannot start" in line
+    assert "no host" in line
 
 
 def test_doctor_holds_the_machine_to_the_profile(pulse, tmp_path):
