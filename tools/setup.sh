@@ -19,11 +19,16 @@ debian_packages() {
 
 # environment FOLDER [EXTRAS]: a virtual environment with this checkout in it, renewed when pyproject.toml changes.
 environment() {
-    local folder=$root/$1
+    local folder=$root/$1 narrow=()
     cmp -s "$root/pyproject.toml" "$folder/pyproject.toml" && return 0
     python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv
     echo "Setting up $1." >&2
     python3 -m venv "$folder"
-    "$folder/bin/pip" install --quiet --editable "$root${2:-}" >&2
+    # 32-bit Pi OS runs a 64-bit kernel on a Pi 4 or 5, and pip asks the kernel. Only a recent pip knows linux32's answer.
+    if [[ $(uname -m) == aarch64 && $(getconf LONG_BIT) == 32 ]]; then
+        narrow=(linux32)
+        "$folder/bin/pip" install --quiet --upgrade pip >&2
+    fi
+    ${narrow[@]+"${narrow[@]}"} "$folder/bin/pip" install --quiet --editable "$root${2:-}" >&2
     cp "$root/pyproject.toml" "$folder/"
 }

@@ -136,9 +136,9 @@ def test_plain_samples_cost_no_decoder(tmp_path):
     run("listen", "-", stdin=pcm(CLIP), blocked=("av", "soundfile"))
 
 
-@pytest.mark.parametrize("form", ["aiff", "webm", "flac", "ogg", "mp3", "adts", "mpegts"])
-def test_a_container_on_standard_input(taught, tmp_path, form):
-    content = encoded(tmp_path / "a", LONG, *["-id3v2_version", "0"] * (form == "mp3"), "-f", form, rate=48_000)
+@pytest.mark.parametrize("suffix", ["aiff", "webm", "flac", "ogg", "mp3", "aac", "ts"])
+def test_a_container_on_standard_input(taught, tmp_path, suffix):
+    content = encoded(tmp_path / f"a.{suffix}", LONG, *["-id3v2_version", "0"] * (suffix == "mp3"), rate=48_000)
     events = records("listen", "-", "--only", "bell", stdin=content)
     assert [event["time"] for event in events if event["type"] == "start"] == [pytest.approx(10, abs=1.2)]
 
