@@ -20,6 +20,7 @@ import soundfile
 import soxr
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.publish import single
 
 from command import argv
 from sounds import RATE, noise, write
@@ -49,9 +50,9 @@ def free_port():
 class Running:
     """`edge-cl` in the background, with its output so far."""
 
-    def __init__(self, *words, env=None, **options):
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(argv(*words, **options), env=env, stdin=pipe, stdout=pipe, stderr=pipe)
+    def __init__(self, *words, env=None, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": stderr}
+        self.process = subprocess.Popen(argv(*words, **options), env=env, **pipes)
         self.lines, self.log = [], []
         pairs = (self.process.stdout, self.lines), (self.process.stderr, self.log)
         self._readers = [threading.Thread(target=self._read, args=pair, daemon=True) for pair in pairs]
@@ -67,7 +68,7 @@ class Running:
         print(*self.log, *self.lines, sep="")
 
     def _read(self, stream, lines):
-        for line in stream:
+        for line in stream or ():
             lines.append(line.decode())
 
     def said(self, text):
@@ -160,6 +161,9 @@ class Broker:
             self._clients.pop().disconnect()
         self.server.kill()
         self.server.wait()
+
+    def publish(self, topic, payload):
+        single(topic, payload, hostname="127.0.0.1", port=self.port)
 
     def watch(self):
         """A list that fills with (topic, payload), and already holds what is retained."""

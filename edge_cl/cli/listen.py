@@ -15,14 +15,15 @@ from edge_cl.arrays import Floats
 from edge_cl.cli import options
 from edge_cl.cli.config import read_config
 from edge_cl.cli.sources import source_of, source_options
-from edge_cl.cli.stopping import until_signal
+from edge_cl.cli.stopping import Stop
 from edge_cl.cli.wiring import Settings, outputs_of
 from edge_cl.detect.events import Event
 from edge_cl.detect.listener import Listener
 from edge_cl.errors import EdgeError
 from edge_cl.learn.records import clean_name
-from edge_cl.outputs import Update
+from edge_cl.outputs import Output, Update
 from edge_cl.outputs.jsonl import print_json
+from edge_cl.outputs.text import log_changes, spooled
 from edge_cl.recognizer import Recognizer
 
 
@@ -34,6 +35,7 @@ from edge_cl.recognizer import Recognizer
 @click.option("--sensitivity", multiple=True, metavar="[LABEL=]X", help="From 0 to 1; default 0.5. Repeatable.")
 @click.option("--name", help="This listener's name in events and in Home Assistant. Default: the host's.")
 @click.option("--hook", metavar="COMMAND", help="Run this for each event, which it gets as JSON on standard input.")
+@click.option("--hook-health", is_flag=True, help="Also run the hook when a fault or a warning appears or clears.")
 @click.option("--mqtt", metavar="URL", help="Publish to this broker: mqtt://USER@HOST:PORT, or mqtts:// for TLS.")
 @click.option("--mqtt-password", envvar="EDGE_CL_MQTT_PASSWORD", show_envvar=True, help="Better given in --config.")
 @click.option("--mqtt-ca", type=options.PATH, metavar="FILE", help="The certificate to trust, if not the system's.")
@@ -62,29 +64,49 @@ def listen(
     listener = recognizer.listener(
         only=_labels(only, known) if only else None, exclude=_labels(exclude, known), **_sensitivities(sensitivity)
     )
-    with suppress(BrokenPipeError), ExitStack() as stack:
+    stop = Stop()
+    with suppress(BrokenPipeError), spooled(settings.live, stop.patient) as streams, ExitStack() as stack:
         (blocks, feed), lender = source_of(settings, recognizer, stack), None
         if settings.live:
             from edge_cl.audio.sharing import Lender
 
             lender = Lender(recognizer.state, recognizer.sample_rate)
-        outputs = [stack.enter_context(closing(output)) for output in outputs_of(settings, recognizer, lender)]
-        for audio, events in _until_stopped(listener, blocks):
-            health = (feed.trouble, feed.dropped_s) if feed else (None, 0.0)
-            events += listener.interrupt() if health[0] else []
+        wanted = outputs_of(settings, recognizer, lender, streams, stop.patient)
+        outputs = [stack.enter_context(closing(output)) for output in wanted]
+        said: tuple[str, ...] = ()
+        begun = not settings.live
+        for audio, events in _heard(listener, stop.until_signal(blocks)):
+            trouble, dropped_s = (feed.trouble, feed.dropped_s) if feed else (None, 0.0)
+            events += listener.interrupt() if trouble else []
+            begun = begun or len(audio) > 0
+            trouble = trouble or _other_trouble(listener, begun)
             warnings = (*listener.warnings, *(feed.warnings if feed else ()))
-            update = Update(listener, audio, events, settings.name, settings.live, *health, warnings)
-            for output in outputs:
-                output.show(update)
+            if warnings != said:
+                log_changes(said, warnings)
+                said = warnings
+            _show(Update(listener, audio, events, settings.name, settings.live, trouble, dropped_s, warnings), outputs)
             if lender:
                 lender.lend(audio, [settings.device or "", feed.origin.name if feed else ""])
 
 
-def _until_stopped(listener: Listener, blocks: Iterator[Floats]) -> Iterator[tuple[Floats, list[Event]]]:
+def _other_trouble(listener: Listener, begun: bool) -> str | None:
+    """How a listener can be deaf although its source has no fault."""
+    if not begun:
+        return "no audio has arrived yet"
+    return None if listener.setup.reported else "none of the wanted labels exists"
+
+
+def _show(update: Update, outputs: list[Output]) -> None:
+    for output in outputs:
+        faults = [fault for other in outputs if other is not output and (fault := other.fault)]
+        output.show(update._replace(warnings=(*update.warnings, *faults)) if faults else update)
+
+
+def _heard(listener: Listener, blocks: Iterator[Floats]) -> Iterator[tuple[Floats, list[Event]]]:
     """However the audio ends, every event that started gets its end."""
     nothing = np.zeros(0, np.float32)
     try:
-        yield from ((block, listener.push(block)) for block in until_signal(blocks))
+        yield from ((block, listener.push(block)) for block in blocks)
     except EdgeError:
         yield nothing, listener.finish()
         raise

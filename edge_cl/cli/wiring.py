@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from edge_cl.cli.sources import SourceSettings
 from edge_cl.errors import EdgeError
-from edge_cl.outputs import Output
-from edge_cl.outputs.text import Lines
+from edge_cl.outputs import Output, Patience
+from edge_cl.outputs.text import Lines, Streams
 from edge_cl.recognizer import Recognizer
 
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ class Settings(SourceSettings):
     as_json: bool
     name: str
     hook: str | None
+    hook_health: bool
     mqtt: str | None
     mqtt_password: str | None
     mqtt_ca: Path | None
@@ -35,17 +35,22 @@ class Settings(SourceSettings):
     web_token: str | None
 
 
-def outputs_of(settings: Settings, recognizer: Recognizer, lender: Lender | None) -> Iterator[Output]:
-    if settings.live and not settings.as_json and sys.stdout.isatty():
+def outputs_of(
+    settings: Settings, recognizer: Recognizer, lender: Lender | None, streams: Streams, patient: Patience
+) -> Iterator[Output]:
+    """They are closed in reverse, so those that say `offline` do so before any that is behind is waited for."""
+    if settings.hook_health and not settings.hook:
+        raise EdgeError("--hook-health needs a --hook")
+    if settings.live and not settings.as_json and streams.out.is_terminal:
         from edge_cl.outputs.terminal import LiveView
 
-        yield LiveView()
+        yield LiveView(streams.out)
     else:
-        yield Lines(settings.as_json)
+        yield Lines(streams.out, settings.as_json)
     if settings.hook:
         from edge_cl.outputs.hook import Hook
 
-        yield Hook(settings.hook)
+        yield Hook(settings.hook, settings.hook_health, settings.live, streams.err, patient)
     if settings.mqtt:
         _require("mqtt", "paho")
         from edge_cl.outputs.mqtt import Mqtt

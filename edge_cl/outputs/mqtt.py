@@ -1,87 +1,162 @@
-"""Events, sensors and availability over MQTT. Only OFF is ever retained of a sound, so no old alert is replayed."""
+"""Events, sensors and health over MQTT. Only OFF is ever retained of a sound, so no old alert is replayed."""
 
 from __future__ import annotations
 
+import hashlib
 import json
-import logging
-import ssl
+import re
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
 
 from edge_cl.arrays import decibels
 from edge_cl.detect.listener import Setup
 from edge_cl.errors import EdgeError
-from edge_cl.outputs import Update
-from edge_cl.outputs.discovery import Topics
+from edge_cl.outputs import Output, Update
+from edge_cl.outputs.broker import CLOSING_S, Broker, Held, client_for
 
-log = logging.getLogger(__name__)
-PORTS = {"mqtt": 1883, "mqtts": 8883}
-KEEPALIVE_S, LONGEST_RETRY_S = 15, 4
 LEVEL_EVERY_S = 10.0
-FRESH_S, MOST_HELD = 10.0, 1000  # an event waits this long for the broker, and is then no news
-CLOSING_S = 2.0
+LATE_S = 1.0  # from here on, an event says how late it is
+STUCK_S = 10.0  # a listener that shows nothing during one such span is deaf
+BIRTH = "homeassistant/status"  # `online` here says that Home Assistant has just connected
+REJOINING_S = 30.0  # Home Assistant can find a restarted broker this much later than we do
 
 
-class Mqtt:
-    """The library's own thread connects, reconnects and writes, so a dead broker costs listening nothing."""
+def topic_level(name: str) -> str:
+    """Only letters, digits, `_` and `-` may stand in an id. A name with anything else gets a hash, to stay unique."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:40]
+    return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
+
+class Topics:
+    """Those of one listener, and its entities as Home Assistant's discovery describes them."""
+
+    def __init__(self, device: str, discovery_prefix: str) -> None:
+        self.node, self._device, self._prefix = f"edge-cl-{topic_level(device)}", device, discovery_prefix
+        self._base, self._version = f"edge-cl/{topic_level(device)}", version("edge-cl")
+        self.availability, self.event, self.health, self.level = (
+            f"{self._base}/{leaf}" for leaf in ("availability", "event", "health", "level")
+        )
+        self.sound_configs = f"{discovery_prefix}/binary_sensor/{self.node}/+/config"
+
+    def sound(self, label: str) -> str:
+        return f"{self._base}/sound/{topic_level(label)}"
+
+    def heard(self, label: str) -> str:
+        return f"{self._base}/heard/{topic_level(label)}"
+
+    def sound_of(self, config_topic: str) -> str:
+        return f"{self._base}/sound/{config_topic.split('/')[-2]}"
+
+    def configs(self, labels: Iterable[str], model: str) -> dict[str, str]:
+        """Payloads by topic."""
+        device = {
+            "identifiers": [self.node],
+            "name": self._device,
+            "model": f"edge-cl {model}",
+            "sw_version": self._version,
+        }
+
+        def entity(component: str, name: str, **own: Any) -> tuple[str, str]:
+            config = {
+                "name": name,
+                "unique_id": f"{self.node}/{component}/{topic_level(name)}",
+                "default_entity_id": f"{component}.{self._device}_{name}",  # or it would begin with the device's area
+                "device": device,
+                "origin": {"name": "edge-cl"},
+            }
+            config |= {} if "availability" in own else {"availability_topic": self.availability}
+            return f"{self._prefix}/{component}/{self.node}/{topic_level(name)}/config", json.dumps(config | own)
+
+        def sound(label: str) -> tuple[str, str]:
+            topics = {"state_topic": self.sound(label), "json_attributes_topic": self.heard(label)}
+            return entity("binary_sensor", label, device_class="sound", **topics)
+
+        level = {"state_topic": self.level, "unit_of_measurement": "dBFS", "state_class": "measurement"}
+        deaf = {"topic": self.health, "value_template": "{{ 'online' if value_json.trouble else 'offline' }}"}
+        health = {
+            "state_topic": self.health,
+            "value_template": "{{ value_json.status }}",
+            "json_attributes_topic": self.health,
+            "availability": [{"topic": self.availability}, deaf],  # a deaf listener is offline, but can say why
+            "availability_mode": "any",
+        }
+        sensors = entity("sensor", "level", icon="mdi:waveform", **level), entity("sensor", "health", **health)
+        return dict([*sensors, *map(sound, labels)])
+
+
+class Mqtt(Output):
     def __init__(self, url: str, password: str | None, authority: Path | None, prefix: str, device: str) -> None:
         if not prefix or set(prefix) & set("+#\0"):
             raise EdgeError("the MQTT discovery prefix must be a topic with no + or #")
-        self._topics, self._lock = Topics(device, prefix), threading.Lock()
-        self._connected, self._complained = threading.Event(), False
+        self._topics = Topics(device, prefix)
+        self._client, host, port = client_for(url, password, authority, self._topics.node)
+        self._client.will_set(self._topics.availability, "offline", retain=True)
+        self._client.on_message = self._on_message
+        self._broker = Broker(self._client, host, port, self._greet, self._deliver)
         self._setup: Setup | None = None
         self._configs: dict[str, str] = {}
-        self._hearing, self._sounding = False, set[str]()
-        self._held: deque[tuple[float, dict[str, Any]]] = deque(maxlen=MOST_HELD)
+        self._health: dict[str, Any] = {}
+        self._shown: object = None  # what `_health` was made of
+        self._online = self._alive = False
+        self._sounding: dict[str, Held] = {}  # starts without an end, by label
+        self._recent: deque[tuple[float, Held]] = deque(maxlen=100)  # starts, by when they were published
         self._energy, self._samples, self._level_due = 0.0, 0, 0.0
-        self._client = client = Client(CallbackAPIVersion.VERSION2, self._topics.node)
-        self._address = _configured(client, url, password, authority)
-        client.will_set(self._topics.availability, "offline", retain=True)
-        client.reconnect_delay_set(1, LONGEST_RETRY_S)
-        client.on_connect, client.on_message = self._on_connect, self._on_config
-        client.on_connect_fail = lambda *_: self._lose("cannot be reached, or its certificate is not trusted")
-        client.on_disconnect = lambda *_: self._lose("closed the connection")
 
     def show(self, update: Update) -> None:
-        first = self._setup is None
-        with self._lock:
+        first, self.fault = self._setup is None, self._broker.fault
+        with self._broker.lock:
+            self._alive = True
             if update.listener.setup is not self._setup:
-                self._setup = update.listener.setup
+                self._setup, self._shown = update.listener.setup, None
                 self._announce(self._topics.configs(self._setup.reported, self._setup.model.bundle.id))
-            if self._hearing != (hearing := not update.trouble):
-                self._hearing = hearing
-                self._publish(self._topics.availability, "online" if hearing else "offline", retain=True)
+            if self._shown != (shown := (update.trouble, update.warnings)):
+                self._shown = shown
+                self._set_health(update.health())
             for record in update.records():
-                (self._sounding.add if record["type"] == "start" else self._sounding.discard)(record["label"])
-                self._held.append((time.monotonic(), record))
-                self._send_held()
+                self._broker.send(held := Held(time.monotonic(), record))
+                if record["type"] == "start":
+                    self._sounding[record["label"]] = held
+                else:
+                    self._sounding.pop(record["label"], None)
             self._note_level(update)
         if first:
-            self._client.connect_async(*self._address, keepalive=KEEPALIVE_S)
-            self._client.loop_start()
+            self._broker.connect()
+            threading.Thread(target=self._watch, daemon=True).start()
 
     def close(self) -> None:
-        if self._held and not self._complained:
-            self._connected.wait(CLOSING_S)
-        self._complained = True
-        with self._lock:
-            self._hearing = False
-        if self._connected.is_set():
-            last = self._client.publish(self._topics.availability, "offline", 1, retain=True)
-            if not last.rc:
-                last.wait_for_publish(CLOSING_S)
+        self._broker.close()
+        with self._broker.lock:
+            self._online = False
+            last = self._broker.connected and self._client.publish(self._topics.availability, "offline", 1, retain=True)
+        if last and not last.rc:
+            last.wait_for_publish(CLOSING_S / 2)
 
-    def _publish(self, topic: str, payload: str, retain: bool = False) -> None:
-        if self._connected.is_set():
-            self._client.publish(topic, payload, retain=retain)
+    def _watch(self) -> None:
+        """The library would keep the connection, and so `online`, alive for a listener that hangs."""
+        while True:
+            time.sleep(STUCK_S)
+            with self._broker.lock:
+                if not self._alive and self._online:
+                    self._shown = None
+                    self._set_health(self._health | {"status": "deaf", "trouble": "the listener is stuck"})
+                self._alive = False
+
+    def _set_health(self, health: dict[str, Any]) -> None:
+        self._health, online = health, not health["trouble"]
+        self._broker.publish(self._topics.health, json.dumps(health), retain=True)
+        if online != self._online:
+            self._online = online
+            self._publish_availability()
+
+    def _publish_availability(self) -> None:
+        self._broker.publish(self._topics.availability, "online" if self._online else "offline", retain=True)
 
     def _announce(self, configs: dict[str, str]) -> None:
         before, self._configs = self._configs, configs
@@ -89,84 +164,72 @@ class Mqtt:
             self._withdraw(topic)
         for topic, payload in configs.items():
             if topic not in before and "/binary_sensor/" in topic:
-                self._publish(self._topics.sound_of(topic), "OFF", retain=True)
+                self._broker.publish(self._topics.sound_of(topic), "OFF", retain=True)
             if before.get(topic) != payload:
-                self._publish(topic, payload, retain=True)
+                self._broker.publish(topic, payload, retain=True)
 
     def _withdraw(self, config_topic: str) -> None:
         for topic in (config_topic, self._topics.sound_of(config_topic)):
-            self._publish(topic, "", retain=True)
+            self._broker.publish(topic, "", retain=True)
 
-    def _send_held(self) -> None:
-        while self._held and self._connected.is_set():
-            at, record = self._held.popleft()
-            if time.monotonic() - at <= FRESH_S:
-                self._publish(self._topics.event, json.dumps(record))
-                if self._setup and record["label"] in self._setup.reported:
-                    ended = record["type"] == "end"
-                    self._publish(self._topics.sound(record["label"]), "OFF" if ended else "ON", retain=ended)
+    def _deliver(self, held: Held) -> None:
+        self._broker.publish(self._topics.event, _payload(held))
+        if held.record["type"] == "start":
+            self._recent.append((time.monotonic(), held))
+            self._switch_on(held)
+        else:
+            self._switch_off(held.record["label"])
+
+    def _switch_on(self, start: Held) -> None:
+        if self._setup and (label := start.record["label"]) in self._setup.reported:
+            self._broker.publish(self._topics.heard(label), _payload(start))
+            self._broker.publish(self._topics.sound(label), "ON")
+
+    def _switch_off(self, label: str) -> None:
+        if self._setup and label in self._setup.reported:
+            self._broker.publish(self._topics.sound(label), "OFF", retain=True)
+
+    def _resume(self) -> None:
+        """A sound that goes on is news, however long ago it started."""
+        for start in self._sounding.values():
+            if start not in self._broker.waiting:
+                self._switch_on(start)
 
     def _note_level(self, update: Update) -> None:
         """The mean power since the last report."""
         self._energy += len(update.audio) * 10 ** (update.listener.level_db / 10)
         self._samples += len(update.audio) * bool(update.listener.time)
-        if self._samples and self._connected.is_set() and time.monotonic() >= self._level_due:
-            self._publish(self._topics.level, f"{decibels(self._energy / self._samples):.1f}")
+        if self._samples and self._broker.connected and time.monotonic() >= self._level_due:
+            self._broker.publish(self._topics.level, f"{decibels(self._energy / self._samples):.1f}")
             self._energy, self._samples, self._level_due = 0.0, 0, time.monotonic() + LEVEL_EVERY_S
 
-    def _on_connect(self, client: Client, _: object, flags: object, reason: Any, properties: object) -> None:
-        if reason.is_failure:
-            self._lose(f"refused us ({reason})")
-            return
-        log.info("Connected to the MQTT broker %s.", self._address[0])
-        with self._lock:
-            self._connected.set()
-            configs, self._configs, self._complained = self._configs, {}, False
-            self._announce(configs)
-            self._publish(self._topics.availability, "online" if self._hearing else "offline", retain=True)
-            self._send_held()
-            for label in self._sounding:
-                self._publish(self._topics.sound(label), "ON")
-            client.subscribe(self._topics.sound_configs)
+    def _greet(self) -> None:
+        configs, self._configs = self._configs, {}
+        self._announce(configs)
+        self._broker.publish(self._topics.health, json.dumps(self._health), retain=True)
+        self._publish_availability()
+        self._resume()
+        self._client.subscribe([(self._topics.sound_configs, 0), (BIRTH, 0)])
 
-    def _on_config(self, client: Client, _: object, message: MQTTMessage) -> None:
-        """The broker still holds the sensors of sounds that were forgotten while we were away."""
-        with self._lock:
-            if message.retain and message.topic not in self._configs:
+    def _on_message(self, client: Client, _: object, message: MQTTMessage) -> None:
+        with self._broker.lock:
+            if message.topic == BIRTH:
+                if message.payload == b"online" and not message.retain:
+                    self._repeat_recent()
+            elif message.retain and message.topic not in self._configs:  # a sound was forgotten while we were away
                 self._withdraw(message.topic)
 
-    def _lose(self, how: str) -> None:
-        self._connected.clear()
-        if not self._complained:
-            log.warning("The MQTT broker %s %s. Listening goes on, and so do the attempts.", self._address[0], how)
-        self._complained = True
+    def _repeat_recent(self) -> None:
+        """The sensors alone, for a Home Assistant that was not there to see them."""
+        recent = {start.record["label"]: start for at, start in self._recent if time.monotonic() - at <= REJOINING_S}
+        for label, start in recent.items():
+            if label not in self._sounding:
+                self._switch_on(start)
+                self._switch_off(label)
+        self._recent.clear()
+        self._resume()
 
 
-def _configured(client: Client, url: str, password: str | None, authority: Path | None) -> tuple[str, int]:
-    """Sets the credentials and TLS, and gives the host and the port. No message repeats the URL."""
-    try:
-        parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-        host, port = parts.hostname, parts.port or PORTS[parts.scheme]
-        if (
-            not host
-            or not host.encode("idna")
-            or parts.scheme not in PORTS
-            or parts.path.strip("/")
-            or parts.query
-            or parts.fragment
-        ):
-            raise ValueError("more or less than an address")
-    except (ValueError, KeyError):
-        raise EdgeError("the broker's address takes the form mqtt://USER@HOST:PORT, or mqtts:// for TLS") from None
-    if parts.username:
-        client.username_pw_set(unquote(parts.username), password or (parts.password and unquote(parts.password)))
-    elif password:
-        raise EdgeError("an MQTT password needs a user: mqtt://USER@HOST")
-    if parts.scheme == "mqtts":
-        try:
-            client.tls_set_context(ssl.create_default_context(cafile=authority))
-        except OSError as error:
-            raise EdgeError(f"cannot read the certificate {authority}: {error.strerror}") from error
-    elif authority:
-        raise EdgeError("a certificate authority needs TLS; give an mqtts:// address")
-    return host, port
+def _payload(held: Held) -> str:
+    late_s = time.monotonic() - held.since
+    return json.dumps(held.record | ({"late_s": round(late_s, 1)} if late_s >= LATE_S else {}))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Sequence
-from typing import Self, TextIO
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import click
 
 from edge_cl.outputs import Update
-from edge_cl.outputs.text import describe
+from edge_cl.outputs.text import Lines, Spool, describe
 
 BAR_CELLS = 30
 QUIETEST_DB = -80
@@ -34,8 +34,8 @@ class Panel:
     The cursor rests at the panel's start, so whatever else is printed takes its place, and it moves down.
     """
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream, self._shown = stream, stream.isatty()
+    def __init__(self, write: Callable[[str], None], shown: bool = True) -> None:
+        self._write, self._shown = write, shown
         for handler in logging.getLogger("edge_cl").handlers:
             handler.addFilter(self._make_way)
 
@@ -45,34 +45,37 @@ class Panel:
             # Erase below; turn wrapping off around the panel, so that its height is known; go back up.
             panel = "".join(f"{line}\n" for line in lines)
             text = f"\x1b[J{text}" + f"\x1b[?7l{panel}\x1b[?7h\x1b[{len(lines)}A" * bool(lines)
-        click.echo(text, self._stream, nl=False)
+        self._write(text)
 
     def _make_way(self, record: logging.LogRecord) -> bool:
         self.draw([])
         return True
 
 
-class LiveView:
-    def __init__(self) -> None:
-        self._panel, self._drawn = Panel(sys.stdout), (-1.0, "")
-
-    def show(self, update: Update) -> None:
-        listener, now = update.listener, (update.listener.time, update.trouble or "")
-        if now != self._drawn or update.events:
-            self._drawn = now
-            best = sorted(listener.scores.items(), key=lambda guess: -guess[1])[:GUESSES]
-            guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in best]
-            state = click.style(update.trouble, "red") if update.trouble else level_bar(listener.level_db)
-            log = [click.style(describe(e, True), bold=e.type == "start", dim=e.type == "end") for e in update.events]
-            self._panel.draw([state, *guesses, *[""] * (GUESSES - len(guesses))], log)
+class LiveView(Lines):
+    def __init__(self, out: Spool) -> None:
+        super().__init__(out, as_json=False)
+        self._panel = Panel(out.write)
+        self._drawn: object = None
 
     def close(self) -> None:
         self._panel.draw([])
 
+    def _write(self, update: Update) -> None:
+        listener, now = update.listener, (update.listener.time, update.trouble, update.warnings)
+        if update.events or (now != self._drawn and not self._out.backlog.behind):
+            self._drawn = now
+            best = sorted(listener.scores.items(), key=lambda guess: -guess[1])[:GUESSES]
+            guesses = [bar(label, score, f"{score:.2f}", "cyan") for label, score in best]
+            state = click.style(update.trouble, "red") if update.trouble else level_bar(listener.level_db)
+            warnings = [click.style(line, "yellow") for warning in update.warnings for line in warning.splitlines()]
+            log = [click.style(describe(e, True), bold=e.type == "start", dim=e.type == "end") for e in update.events]
+            self._panel.draw([*warnings, state, *guesses, *[""] * (GUESSES - len(guesses))], log)
+
 
 class TerminalGuide:
     def __init__(self) -> None:
-        self._panel = Panel(sys.stderr)
+        self._panel = Panel(lambda text: click.echo(text, nl=False, err=True), sys.stderr.isatty())
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ import numpy as np
 from edge_cl.arrays import Floats
 from edge_cl.detect.listener import Setup
 from edge_cl.model.frontend import MelSettings, band_powers, tables
-from edge_cl.outputs import Update
+from edge_cl.outputs import Output, Update
 from edge_cl.web.moments import Moment, Moments
 
 WATCHED_S = 3.0  # after a browser's last request, the spectrogram is still drawn
@@ -20,7 +20,7 @@ COLUMN_S, BANDS, MOST_COLUMNS = 0.08, 48, 200  # too coarse in time to carry wor
 DECIBELS = (-100, -20)
 
 
-class View:
+class View(Output):
     def __init__(self) -> None:
         self._moments, self._noted_s = Moments(), -1.0
         self._columns: deque[tuple[int, list[int]]] = deque(maxlen=MOST_COLUMNS)
@@ -42,6 +42,7 @@ class View:
         self._now = {
             "device": update.device,
             "trouble": update.trouble,
+            "warnings": update.warnings,
             "dropped_s": update.dropped_s,
             "level_db": listener.level_db,
             "scores": listener.scores,
@@ -49,9 +50,6 @@ class View:
         }
         if time.monotonic() < self._watched_until:
             self._draw(update.audio, listener.setup.model.sample_rate)
-
-    def close(self) -> None:
-        pass
 
     def snapshot(self, after_column: int) -> dict[str, Any]:
         self._watched_until = time.monotonic() + WATCHED_S

@@ -2,7 +2,7 @@
 const POLL_MS = 400, RETRY_MS = 2000, MESSAGE_MS = 7000, QUIETEST_DB = -80;
 const COLOURS = [[10, 13, 36], [26, 62, 110], [18, 148, 158], [160, 220, 120], [255, 250, 200]];
 const $ = (id) => document.getElementById(id);
-const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const rows = new Map(); // the timeline's, by moment; they are kept, so that keyboard focus stays
 let lastColumn = 0, revision = null, messageTimer;
@@ -45,11 +45,12 @@ function agreed(dialog) {
   return new Promise((done) => dialog.addEventListener("close", () => done(dialog.returnValue === "yes"), { once: true }));
 }
 
-function showHealth(state, problem) {
+function showHealth(state, ...problems) {
+  const text = problems.filter(Boolean).map(sentence).join("\n");
   setText($("health"), state);
   $("health").classList.toggle("bad", state !== "Listening");
-  $("trouble").hidden = !problem;
-  setText($("trouble"), problem ? sentence(problem) : "");
+  $("trouble").hidden = !text;
+  setText($("trouble"), text);
 }
 
 function showColumns(columns) {
@@ -147,7 +148,8 @@ async function poll() {
     if (!document.hidden) {
       const now = await api(`now?after=${lastColumn}`);
       const behind = now.dropped_s ? `the listener fell behind, and has dropped ${now.dropped_s.toFixed(0)} s of audio` : "";
-      showHealth(now.trouble ? "Not hearing" : "Listening", now.trouble ?? behind);
+      const warnings = now.warnings ?? [];
+      showHealth(now.trouble ? "Not hearing" : warnings.length ? "Needs attention" : "Listening", now.trouble ?? behind, ...warnings);
       setText($("device"), now.device ?? "");
       showColumns(now.columns);
       showLevels(now);
