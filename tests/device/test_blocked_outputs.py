@@ -85,12 +85,12 @@ def test_the_others_say_when_live_lines_are_left_out(taught, broker, full_pipe):
 def test_a_hung_hook_takes_its_children_along(taught, tmp_path, ending):
     """The child holds a named pipe open, so the end of that pipe is the child's."""
     os.mkfifo(fifo := tmp_path / "fifo")
-    hook = f"sh -c '[ $EDGE_CL_EVENT_TYPE = end ] || {{ sleep 200 > {fifo} & wait; }}'"
+    hook = f"sh -c '[ $EDGE_CL_EVENT_TYPE = end ] || {{ (echo up; sleep 200) > {fifo} & wait; }}'"
     limit = f"import edge_cl.outputs.hook as hook; hook.LONGEST_S = {1 if ending == 'timeout' else 200}"
     with Running(*LISTEN, "-", "--hook", hook, prelude=limit) as listener:
         listener.send(pcm(RING))
-        with open(fifo, "rb", buffering=0) as child:
-            os.set_blocking(child.fileno(), False)
+        with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as child:
+            wait_for(child.read)
             if ending != "timeout":
                 listener.process.send_signal(ending)
                 assert listener.wait() == 0
