@@ -23,6 +23,8 @@ class Mixer:
     channel that sounds like a room is the reference, and whatever would drown it is left out.
     """
 
+    _pending: Floats  # less than a step
+
     def __init__(self, sample_rate: int, channel: int | None = None) -> None:
         """`channel`, counted from 1, is taken alone."""
         self._step, self._channel = round(STEP_S * sample_rate), channel

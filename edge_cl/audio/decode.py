@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from edge_cl.arrays import Floats
 from edge_cl.audio.convert import Piece
 from edge_cl.audio.pcm import WAV, Bytes, Wav
 from edge_cl.errors import EdgeError
@@ -166,6 +167,6 @@ class _Nameless:
 
 
 def _piece(frame: AudioFrame) -> Piece:
-    samples = frame.to_ndarray()
+    samples: Floats = frame.to_ndarray()
     samples = samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1)
     return Piece((samples ^ 0x80).view(np.int8) if samples.dtype == np.uint8 else samples, frame.sample_rate)

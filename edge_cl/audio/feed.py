@@ -96,11 +96,11 @@ class Feed:
         while True:
             try:
                 with closing(self.once()) as blocks:
-                    reopen_at = self._zeros_s + (GATED_ZEROS_S if self._gated else REOPEN_ZEROS_S)
+                    reopen_at = self._zeros_s + REOPEN_ZEROS_S
                     for block in blocks:
                         self._tell(self._fault(block), block)
                         yield block
-                        if self.origin.restarts and self._zeros_s >= reopen_at:
+                        if self._zeros_s >= reopen_at and self.origin.restarts and not self._gated:
                             break
                     else:
                         return
@@ -130,10 +130,14 @@ class Feed:
             pending = pending[whole:]
 
     def _watch(self, block: Floats, mix: Floats) -> None:
-        now, seconds = time.monotonic(), len(block) / self._rate
-        if len(mix):
-            self._zeros_s = self._zeros_s + len(mix) / self._rate if np.ptp(mix) < 1e-6 else 0.0
-        clipped = np.count_nonzero(np.abs(block[:, self.mixer.weights != 0]) >= FULL_SCALE) > MOST_CLIPPED * len(block)
+        now, seconds = time.monotonic(), len(mix) / self._rate
+        if not len(mix):
+            return
+        low, high = float(mix.min()), float(mix.max())
+        self._zeros_s = self._zeros_s + seconds if high - low < 1e-6 else 0.0
+        used = block[:, self.mixer.weights != 0] if block.shape[1] > 1 else mix
+        loud = used.ndim == 2 or max(high, -low) >= FULL_SCALE
+        clipped = loud and np.count_nonzero(np.abs(used) >= FULL_SCALE) > MOST_CLIPPED * len(used)
         self._clipped_s = min(max(self._clipped_s + (seconds if clipped else -seconds), 0), CLIPPING_S)
         self._clipping = self._clipped_s > 0 if self._clipping else self._clipped_s == CLIPPING_S
         if self.origin.overflows > self._overflows:
