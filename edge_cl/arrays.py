@@ -1,4 +1,4 @@
-"""The array type used throughout, and two sums on it."""
+"""The array type used throughout, and the small sums that go with it."""
 
 from __future__ import annotations
 
@@ -19,3 +19,11 @@ def unit(vectors: Floats) -> Floats:
 def decibels(power: float) -> float:
     """A mean square as dBFS; digital silence reads -120."""
     return 10 * math.log10(max(power, 1e-12))
+
+
+def sigmoid(log_odds: float) -> float:
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)
+
+
+def logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))

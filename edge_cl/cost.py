@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_cl.detect.bank import Bank
 from edge_cl.detect.listener import Listener, Setup
 from edge_cl.errors import EdgeError
+from edge_cl.learn.prototypes import bank_of
+from edge_cl.learn.records import respelled
 from edge_cl.model.bundle import load_bundle
 from edge_cl.model.model import Model
 from edge_cl.profiles import Profile
@@ -42,7 +43,7 @@ def measure(bundle: Path, runtime: str | None, profile: Profile, state: Path | N
 
 def _listen(bundle: str, runtime: str | None, profile: dict[str, object], state: str | None) -> Cost:
     model, rng = Model(load_bundle(Path(bundle)), runtime, Profile.of(profile, "")), np.random.default_rng(0)
-    bank = Bank(model.bundle, Store(state).read().records if state else [])
+    bank = bank_of(model.bundle, respelled(Store(state).read().records, model.bundle.labels) if state else [])
     listener = Listener(Setup(model, bank, dict.fromkeys(bank.labels, 0.5)), lambda: None)
     size, spent, hops = model.bundle.hop_samples, 0.0, 0
     while hops < MOST_HOPS and spent < LONGEST_S:

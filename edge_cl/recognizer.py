@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ from edge_cl.arrays import Floats
 from edge_cl.audio.inputs import Audio, PathLike, Source, blocks_of, name_of, several
 from edge_cl.detect.bank import Bank
 from edge_cl.detect.choices import Choices
-from edge_cl.detect.events import DEFAULT_THRESHOLD, Event
+from edge_cl.detect.events import Event
 from edge_cl.detect.listener import Listener, Setup
-from edge_cl.detect.scoring import clip_candidate
+from edge_cl.detect.scoring import best_guess
 from edge_cl.errors import EdgeError
 from edge_cl.learn.examples import Example, gather_examples
-from edge_cl.learn.lessons import Lesson, lesson_of
-from edge_cl.learn.masking import passed_checks, refuse_masking
+from edge_cl.learn.lessons import Lesson, with_place, with_sound
+from edge_cl.learn.prototypes import bank_of
 from edge_cl.learn.records import (
     ANYWHERE,
     BACKGROUND,
@@ -27,15 +27,12 @@ from edge_cl.learn.records import (
     Record,
     check_namespace,
     clean_name,
-    merged,
     overview,
     respelled,
     spelling,
     taught_labels,
-    with_lesson,
 )
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.model.calibration import probability
 from edge_cl.model.model import Model
 from edge_cl.profiles import load_profile
 from edge_cl.state.rows import Saved
@@ -74,6 +71,7 @@ class Recognizer:
         self._named_file = model = model or os.environ.get("EDGE_CL_MODEL", "")
         named = self._opened(model) if model else None
         self._view = View(self._store, named, lambda bundle: Model(bundle, self._runtime, self._profile))
+        self._clip_bank: Bank | None  # built when it is first needed
         self._said: tuple[str, ...] = ()
         self._adopt()
 
@@ -118,7 +116,7 @@ class Recognizer:
         def setup() -> Setup:
             labels, taught = self._bank.labels, taught_labels(self._records, self.model.bundle.labels)
             warnings = (*self._view.warnings, *choices.warnings(labels, taught))
-            return Setup(self.model, self._bank, choices.thresholds(labels), warnings)
+            return Setup(self.model, self._bank, choices.thresholds(labels, self._bank.scorer.threshold), warnings)
 
         def news() -> Setup | None:
             nonlocal bank
@@ -132,9 +130,10 @@ class Recognizer:
         """The best label for a clip, however unsure."""
         self._say(self.warnings)
         summary = self.model.summary(self.model.windows(self.blocks(audio, sample_rate), name_of(audio)))
-        number, evidence = clip_candidate(self._bank, summary.embedding)
-        score = 0.0 if summary.silent else round(probability(self.model.bundle.calibration.clip, evidence), 3)
-        return Guess(self._bank.labels[number], score, score >= DEFAULT_THRESHOLD)
+        self._clip_bank = self._clip_bank or bank_of(self.model.bundle, self._records, for_clips=True)
+        label, score = best_guess(self._clip_bank, summary.embedding)
+        score = 0.0 if summary.silent else round(score, 3)
+        return Guess(label, score, score >= self._bank.scorer.threshold)
 
     def teach(self, label: str, examples: Iterable[Audio], sample_rate: int | None = None) -> Lesson:
         """Learn a new sound, or more of a known one, from recordings that each hold it once or several times."""
@@ -144,10 +143,7 @@ class Recognizer:
 
     def teach_examples(self, label: str, found: list[Example]) -> Lesson:
         """From embeddings of this instance's model."""
-        record = Record.of(ANYWHERE, label := self._spelled(label), [example.embedding for example in found])
-        lesson = lesson_of(record, found, self.model.bundle, self._records)
-        self._learn(f"teach {label}", [record], guarded=False)
-        return lesson
+        return self._learn_sound(label, found, ignored=False, force=False)
 
     def ignore(
         self, name: str, examples: Iterable[Audio], sample_rate: int | None = None, force: bool = False
@@ -158,10 +154,7 @@ class Recognizer:
         return self.ignore_examples(name, found, force)
 
     def ignore_examples(self, name: str, found: list[Example], force: bool = False) -> Lesson:
-        record = Record.of(ANYWHERE, name := self._spelled(name), [example.embedding for example in found], "ignored")
-        lesson = lesson_of(record, found, self.model.bundle, self._records)
-        self._learn(f"ignore {name}", [record, Record.of(ANYWHERE, name, [e.onset for e in found], "onset")], not force)
-        return lesson
+        return self._learn_sound(name, found, ignored=True, force=force)
 
     def enroll_domain(
         self,
@@ -182,7 +175,7 @@ class Recognizer:
         learned += place_records(name, self._sources(recordings, sample_rate), self.model)
         if not learned:
             raise EdgeError("give a recording of the place, or labelled clips")
-        self._learn(f"enroll-domain {name}", learned, not force)
+        self._learn(f"enroll-domain {name}", lambda records: with_place(self.model, records, learned, force))
 
     def update(
         self,
@@ -215,10 +208,12 @@ class Recognizer:
             if records and not self._records:
                 raise EdgeError("something was learned during the update, so nothing was changed; run it again")
             carried = respelled(migration.carried(records), new.bundle.labels)
-            if not force:  # the new model may have a label of the same name as a sound of the user's
-                taught, checks = taught_labels(carried, new.bundle.labels), passed_checks(old.bundle, merged(records))
-                before = {(name, check) for label, check in checks if (name := spelling(label, taught)) in taught}
-                refuse_masking(before, passed_checks(new.bundle, merged(carried)), "this update")
+            if not force and (lost := migration.lost(old, records, new, carried)):
+                names = ", ".join(f"'{label}'" for label in sorted(lost))
+                raise EdgeError(
+                    f"this update would lose the taught {names}, so nothing was changed; "
+                    "give real audio in --from, or use --force and teach them again"
+                )
             return carried
 
         self._store.change(f"update from model {self._view.saved.model or old.bundle.id}", new.bundle, edit)
@@ -278,24 +273,26 @@ class Recognizer:
     def _check_name(self, domain: str, label: str, kind: Kind) -> None:
         """It is checked again when it is stored; this spares the user a recording made in vain."""
         self._refresh()
-        check_namespace(self._records, [Record.of(domain, label, [], kind)])
+        movable = kind == "heard" and domain == ANYWHERE  # teaching an ignored sound moves it
+        records = [record for record in self._records if not (movable and record.kind == "ignored")]
+        check_namespace(records, [Record.of(domain, label, [], kind)])
 
     def _spelled(self, name: str) -> str:
         return spelling(clean_name(name), [*self._bank.labels, *(record.name for record in self._records)])
 
-    def _learn(self, description: str, learned: list[Record], guarded: bool) -> None:
-        bundle = self.model.bundle
+    def _learn_sound(self, name: str, found: list[Example], ignored: bool, force: bool) -> Lesson:
+        name, lessons = self._spelled(name), []
 
-        def edit(saved: Saved) -> list[Record]:
-            earlier = self._view.records_in(saved)
-            check_namespace(earlier, learned)
-            records = with_lesson(earlier, learned, bundle.labels)
-            if guarded:
-                before, after = (passed_checks(bundle, merged(side)) for side in (earlier, records))
-                refuse_masking(before, after, f"`{description}`")
+        def edit(earlier: list[Record]) -> list[Record]:
+            records, lesson = with_sound(self.model, earlier, name, found, ignored, force)
+            lessons.append(lesson)
             return records
 
-        self._store.change(description, bundle, edit)
+        self._learn(f"{'ignore' if ignored else 'teach'} {name}", edit)
+        return lessons[-1]
+
+    def _learn(self, description: str, edit: Callable[[list[Record]], list[Record]]) -> None:
+        self._store.change(description, self.model.bundle, lambda saved: edit(self._view.records_in(saved)))
         self._follow_state()
 
     def _say(self, warnings: tuple[str, ...]) -> None:
@@ -315,6 +312,7 @@ class Recognizer:
             self._adopt()
 
     def _adopt(self) -> None:
-        self.model, self._records = self._view.model, merged(self._view.records)
-        self._bank = Bank(self.model.bundle, self._records)
+        self.model, self._records = self._view.model, self._view.records
+        self._bank = bank_of(self.model.bundle, self._records)
+        self._clip_bank = None
         self.sample_rate, self.hop_s = self.model.sample_rate, self.model.hop_s

@@ -10,7 +10,8 @@ from edge_cl.synth.sounds import Beeper
 
 RATE = 16_000
 HOP = 7_680
-BELL = Beeper((700.0, 560.0), on_s=0.7, off_s=0.0, decay_per_s=3.0, overtones=((2.76, 0.3),))
+# Unlike a usual doorbell, so that once it is taught the factory's label is not reported too.
+BELL = Beeper((560.0, 900.0), on_s=0.7, off_s=0.0, decay_per_s=3.0, overtones=((0.5, 0.8), (1.41, 0.6)))
 
 
 def noise(seconds, seed=0, level=0.003):

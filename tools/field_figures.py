@@ -1,12 +1,11 @@
 """The figures of docs/learning.md, each on the test split of CORPUS, the model card's table.
 
-python tools/field_figures.py ablation|hum|knocks|scale CORPUS [--model BUNDLE]
+python tools/field_figures.py ablation|hum|reliability|scale CORPUS [--model BUNDLE]
 python tools/field_figures.py update CORPUS OTHER_BUNDLE [--model BUNDLE]
 """
 
 from __future__ import annotations
 
-import itertools
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,21 +15,20 @@ import click
 import numpy as np
 import soundfile
 from field import ALERTS, RATE, SHOTS, Field, Place, Sound, endless
+from matplotlib.figure import Figure
 from usage import EDGE_CL, Usage, usage_of
 
 from edge_cl import Recognizer
 from edge_cl.arrays import Floats, unit
-from edge_cl.detect.bank import Bank
-from edge_cl.detect.scoring import clip_candidate
+from edge_cl.detect.scoring import best_guess
 from edge_cl.learn.enrolment import place_records
-from edge_cl.learn.records import Record, merged
+from edge_cl.learn.prototypes import bank_of
+from edge_cl.learn.records import Record
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
 from edge_cl.model.model import Model
 from edge_cl.state.store import Store
-from edge_cl.synth.rooms import loudest_rms
 from trainer_host.metrics import mean_recall
 
-KNOCK = "door_wood_knock"
 STEADY = ("engine", "rain", "wind", "washing_machine", "crickets", "vacuum_cleaner")
 scratch = tempfile.TemporaryDirectory()
 corpus = click.argument("corpus", type=Path)
@@ -47,6 +45,18 @@ def accuracy(recognizer: Recognizer, sounds: list[Sound]) -> float:
 
 def starts(recognizer: Recognizer, audio: Floats) -> list[str]:
     return [event.label for event in recognizer.listen(audio) if event.type == "start"]
+
+
+def shots_and_tests(field: Field, model: Path) -> tuple[dict[str, list[Floats]], list[Sound]]:
+    """Of the home's sounds that the model has no label for."""
+    known, shots, tests = load_bundle(model).labels, {}, []
+    sounds = [sound for sound in field.sounds("home") if sound[0] not in known]
+    for label in dict(sounds):
+        clips = [clip for name, clip in sounds if name == label]
+        chosen = range(0, len(clips), len(clips) // SHOTS)[:SHOTS]
+        shots[label] = [clips[number] for number in chosen]
+        tests += [(label, clip) for number, clip in enumerate(clips) if number not in chosen]
+    return shots, tests
 
 
 @click.group(help=__doc__)
@@ -77,16 +87,17 @@ def ablation(corpus: Path, model: Path) -> None:
         return replace(bundle, prototypes=np.concatenate([bundle.prototypes, np.stack(list(sets.values()))]))
 
     banks = {
-        "One clean prototype a class": Bank(replace(bundle, prototypes=bundle.prototypes[:1]), []),
-        "Factory": Bank(bundle, []),
-        "Replay, no SDC": Bank(plain(record for record in replay if record.kind == "wet"), []),
-        "Replay and SDC": Bank(bundle, replay),
-        "Labels, no SDC": Bank(plain(shots), []),
-        "Labels and SDC": Bank(bundle, shots),
-        "Labels, replay and SDC": Bank(bundle, merged(replay + shots)),
+        "One clean prototype a class": (replace(bundle, prototypes=bundle.prototypes[:1]), []),
+        "Factory": (bundle, []),
+        "Replay, no SDC": (plain(record for record in replay if record.kind == "wet"), []),
+        "Replay and SDC": (bundle, replay),
+        "Labels, no SDC": (plain(shots), []),
+        "Labels and SDC": (bundle, shots),
+        "Labels, replay and SDC": (bundle, replay + shots),
     }
-    for name, bank in banks.items():
-        said = [(label, bank.labels[clip_candidate(bank, embedding).number]) for label, embedding in heard]
+    for name, parts_of_bank in banks.items():
+        bank = bank_of(*parts_of_bank, for_clips=True)
+        said = [(label, best_guess(bank, embedding)[0]) for label, embedding in heard]
         parts = [[pair for pair in said if (pair[0] in ALERTS) == side] for side in (True, False)] + [said]
         print(f"| {name} | " + " | ".join(f"{mean_recall(*zip(*part, strict=True)):.1f}" for part in parts) + " |")
 
@@ -119,18 +130,36 @@ def hum(corpus: Path, model: Path) -> None:
 @main.command()
 @corpus
 @model_option
-def knocks(corpus: Path, model: Path) -> None:
-    """Knocks reported in three places, by what else is sounding and how far under the knock."""
-    field, recognizer = Field(corpus), fresh(model)
-    knocking, places = [audio for _, audio in field.sounds("esc50", [KNOCK])], field.places()
-    for name, under_db in (("speech", np.inf), *itertools.product(("speech", "music"), (10, 0))):
-        others, found = field.sounds(name), []
-        for number, (place, knock) in enumerate(itertools.product(places, knocking)):
-            other = np.resize(np.roll(others[number % len(others)][1], -number * RATE), 10 * RATE)
-            scene = other * 10 ** (-under_db / 20) / loudest_rms(other, RATE)
-            scene[4 * RATE : 4 * RATE + len(knock)] += knock / loudest_rms(knock, RATE)
-            found.append(KNOCK in starts(recognizer, place.hear(scene)))
-        print(f"{name} {under_db} dB under: {sum(found)} of {len(found)}")
+def reliability(corpus: Path, model: Path) -> None:
+    """Scores against how often they are right, in three places where the home's unknown sounds were taught."""
+    field, rows = Field(corpus), dict[str, list[tuple[float, bool]]]()
+    shots, later = shots_and_tests(field, model)
+    for place in field.places():
+        recognizer = fresh(model)
+        for label, clips in shots.items():
+            recognizer.teach(label, [place.hear(np.pad(clip, RATE)) for clip in clips[:3]])
+        for label, clip in field.sounds("esc50") + later:
+            guess = recognizer.classify(place.hear(clip))
+            events = recognizer.listen(place.hear(np.pad(clip, (4 * RATE, 2 * RATE))))
+            said = [
+                ("clips", guess.label, guess.score),
+                *(("events", e.label, e.score) for e in events if e.type == "start"),
+            ]
+            for kind, name, score in said:
+                rows.setdefault(f"{'taught' if name in shots else 'factory'} {kind}", []).append((score, name == label))
+    figure = Figure((5, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for name, own in sorted(rows.items()):
+        scores, right = np.array(own).T
+        bins = np.array_split(np.argsort(scores), 6)
+        means = np.array([(scores[one].mean(), right[one].mean()) for one in bins])
+        error = np.abs(means[:, 0] - means[:, 1]).mean()
+        axes.plot(*means.T, "o-", label=f"{name}: error {error:.3f}")
+        print(f"| {name} | {len(own)} | {scores.mean():.2f} | {right.mean():.2f} | {error:.3f} |")
+    axes.set(xlabel="Score", ylabel="Share that was right")
+    axes.legend()
+    figure.savefig(Path(__file__).parents[1] / "docs" / "pictures" / "reliability.png", dpi=100)
 
 
 @main.command()
@@ -139,20 +168,13 @@ def knocks(corpus: Path, model: Path) -> None:
 @model_option
 def update(corpus: Path, other: Path, model: Path) -> None:
     """Accuracy on sounds taught to --model, once the state has moved to OTHER."""
-    field, known = Field(corpus), load_bundle(model).labels
-    by_label: dict[str, list[Floats]] = {}
-    for label, audio in field.sounds("home"):
-        if label not in known:
-            by_label.setdefault(label, []).append(audio)
-    shots = {label: range(0, len(clips), len(clips) // SHOTS)[:SHOTS] for label, clips in by_label.items()}
-    tests = [
-        (label, clip) for label, clips in by_label.items() for i, clip in enumerate(clips) if i not in shots[label]
-    ]
+    field = Field(corpus)
+    shots, tests = shots_and_tests(field, model)
 
     def taught(bundle: Path) -> Recognizer:
         recognizer = fresh(bundle)
-        for label, chosen in shots.items():
-            recognizer.teach(label, [by_label[label][i] for i in chosen])
+        for label, clips in shots.items():
+            recognizer.teach(label, clips)
         return recognizer
 
     print(f"Taught again: {accuracy(taught(other), tests):.1f}")

@@ -15,7 +15,7 @@ import click
 from edge_cl.cli import options
 from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
-from edge_cl.model.bundle import Bundle
+from edge_cl.model.bundle import Bundle, bundle_path, load_bundle
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.profiles import load_profile
 from edge_cl.recognizer import Recognizer
@@ -23,7 +23,7 @@ from trainer_host.data.readers import read_manifest
 from trainer_host.progress import T, silent
 
 TRAINING = ("torch", "scipy", "sklearn")
-EXPORTING = (*TRAINING, "onnx", "onnxscript", "onnxruntime", "litert_torch", "ai_edge_quantizer")
+EXPORTING = (*TRAINING, "safetensors", "onnx", "onnxscript", "onnxruntime", "litert_torch", "ai_edge_quantizer")
 
 data = click.option(
     "--data",
@@ -38,7 +38,9 @@ data = click.option(
 @click.argument("recipe")
 @data
 @click.option("--out", type=options.PATH, required=True, metavar="RUN", help="The run's folder.")
-@click.option("--from", "earlier", type=options.PATH, metavar="RUN", help="Go on from this run or DCASE checkpoint.")
+@click.option(
+    "--from", "earlier", type=options.PATH, metavar="RUN", help="Go on from this run, bundle or DCASE checkpoint."
+)
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a recipe's value. Repeatable.")
 @click.option("--cache", type=options.PATH, metavar="DIR", help="For decoded audio. Default: RUN/cache.")
 @click.option("--workers", type=click.IntRange(0), default=0, help="Processes that read LeJEPa's clips ahead.")
@@ -53,7 +55,7 @@ def train(
 ) -> None:
     """Train a model. Repeating the command resumes the run.
 
-    RECIPE is a TOML file, or edge, lejepa, lejepa-small, lejepa-dcase or replay-esc10.
+    RECIPE is a TOML file, or edge, home, lejepa, lejepa-small, lejepa-dcase or replay-esc10.
     """
     _require((*TRAINING, "matplotlib"))
     from trainer_host import train as training
@@ -70,6 +72,18 @@ def train(
 
         exporting = f" Next: edge-cl export {out} --out model.bundle" * (settings.model != "snippet")
         click.echo(f"Trained {out}; see {write_report(out)}.{exporting}")
+
+
+@click.command()
+@click.option("--out", type=options.PATH, required=True, metavar="DIR", help="A new folder, for `train --data`.")
+@click.option("--data", type=options.PATH, multiple=True, help="As for `train`. Its `speech` is given new voices.")
+@click.option("--count", type=click.IntRange(1, 100_000), default=600, show_default=True, help="Clips of each label.")
+def synthesise(out: Path, data: tuple[Path, ...], count: int) -> None:
+    """Make training clips of smoke alarms, doorbells, appliance beeps, telephones and acted voices."""
+    _require(["scipy"])
+    from trainer_host.synthesis.dataset import write_dataset
+
+    click.echo(f"Wrote {write_dataset(out, count, read_manifest(data), _track)} clips to {out}.")
 
 
 @click.command()
@@ -92,17 +106,45 @@ def predict(run: Path, folder: Path, out: Path) -> None:
 @click.argument("run", type=options.PATH)
 @click.option("--out", type=options.PATH, required=True, metavar="BUNDLE", help="The file to write.")
 @click.option("--generator/--no-generator", default=True, help="Whether the bundle holds the replay generator.")
+@click.option(
+    "--false-alarms",
+    type=click.FloatRange(0, 3600),
+    metavar="PER_HOUR",
+    help="That talk and music may raise, over all labels. It sets the threshold.",
+)
+@click.option("--replaces", type=options.PATH, multiple=True, metavar="BUNDLE", help="Ship a map from it. Repeatable.")
 @options.profile
-def export(run: Path, out: Path, generator: bool, profile: str | None) -> None:
-    """Quantize and calibrate a trained run, and write its bundle."""
+def export(
+    run: Path, out: Path, generator: bool, false_alarms: float | None, replaces: tuple[Path, ...], profile: str | None
+) -> None:
+    """Quantize a trained run, fit its decisions, and write its bundle."""
     _require(EXPORTING)
-    wanted = load_profile(profile) if profile else None
+    wanted, earlier = load_profile(profile) if profile else None, [load_bundle(bundle_path(path)) for path in replaces]
+    from trainer_host.decisions.fit import FALSE_ALARMS_PER_HOUR
     from trainer_host.export.assemble import export_bundle
     from trainer_host.run import Run
 
     _refuse_folder(out)
     _limit_threads(1)  # it runs one clip at a time
-    _write(export_bundle(Run.open(run), generator, wanted), out)
+    logging.getLogger("trainer_host.decisions").setLevel(logging.INFO)
+    budget = FALSE_ALARMS_PER_HOUR if false_alarms is None else false_alarms
+    _write(export_bundle(Run.open(run), generator, wanted, budget, earlier, _track), out)
+
+
+@click.command()
+@click.argument("bundle", type=options.PATH)
+@data
+@click.option("--out", type=options.PATH, required=True, metavar="RUN", help="The run's folder.")
+@click.option("--cache", type=options.PATH, metavar="DIR", help="For decoded audio. Default: RUN/cache.")
+def refit(bundle: Path, data: tuple[Path, ...], out: Path, cache: Path | None) -> None:
+    """Make a run of BUNDLE, or of `embedded`, with its bank fitted afresh. `export` then refits its decisions."""
+    _require((*TRAINING, "safetensors"))
+    from trainer_host import refit as refitting
+    from trainer_host.export.weights import learned_in
+
+    _limit_threads(1)
+    refitting.refit(*learned_in(bundle_path(bundle)), read_manifest(data), out, cache, _track)
+    click.echo(f"Refitted {bundle} into {out}. Next: edge-cl export {out} --out model.bundle")
 
 
 @click.command("import-backbone")
@@ -168,6 +210,11 @@ def _refuse_folder(out: Path) -> None:
 
 def _require(modules: Iterable[str]) -> None:
     for module in modules:
+        if module == "litert_torch" and not find_spec(module):
+            raise EdgeError(
+                "export needs LiteRT's converter, "
+                "which `pip install '.[train]'` brings on x86-64 Linux and Apple silicon only"
+            )
         if not find_spec(module):
             raise EdgeError(f"{module} is missing; in edge-cl's source folder, run `pip install '.[train]'`")
 

@@ -1,4 +1,4 @@
-"""What `--from` hands on: an earlier run, or the DCASE organisers' checkpoint."""
+"""What `--from` hands on: an earlier run, a bundle, or the DCASE organisers' checkpoint."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from edge_cl.errors import EdgeError
+from edge_cl.model.bundle import bundle_path
 from edge_cl.model.frontend import LOG_OFFSET, LOG_SCALE
 from trainer_host.bank.domains import DomainBank
 from trainer_host.data.dcase import CLASSES, FIRST_DOMAIN
+from trainer_host.export.weights import learned_in
 from trainer_host.fitting import weights_of
 from trainer_host.models.lejepa import LeJepa
 from trainer_host.recipe import INHERITED, Recipe
@@ -25,17 +27,24 @@ def inheritance(earlier: Path | None, recipe: Recipe, folder: Path) -> tuple[Lea
     """What was learned, and its fingerprint."""
     if earlier is None:
         return Learned(), ""
+    earlier = bundle_path(earlier)
+    if earlier.is_file() and recipe.model == "edge":
+        learned, theirs = learned_in(earlier)
+        return _checked(learned, theirs, recipe, earlier), _fingerprint(earlier)
     if earlier.is_file():
         return _from_checkpoint(earlier, recipe), _fingerprint(earlier)
     if earlier.resolve() == folder.resolve():
         raise EdgeError("--out must differ from --from; the earlier run is left as it is")
     run = Run.open(earlier)
-    theirs, ours = asdict(run.recipe), asdict(recipe)
-    learned = run.learned()
+    return _checked(run.learned(), run.recipe, recipe, earlier), _fingerprint(earlier / MODEL)
+
+
+def _checked(learned: Learned, its_recipe: Recipe, recipe: Recipe, earlier: Path) -> Learned:
+    theirs, ours = asdict(its_recipe), asdict(recipe)
     for key in (*INHERITED, *["replay"] * (recipe.replay != "none"), *["domain_norms"] * (len(learned.tasks) > 1)):
         if theirs[key] != ours[key]:
             raise EdgeError(f"{earlier} was trained with {key} = {theirs[key]!r}; give its recipe, or --set that too")
-    return learned, _fingerprint(earlier / MODEL)
+    return learned
 
 
 def _fingerprint(path: Path) -> str:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from trainer_host.data.beepers import CODE_SIZE
+from trainer_host.data.corpus import Corpus
 from trainer_host.data.scenes import Batch
 from trainer_host.models.network import Encoding
 from trainer_host.recipe import Recipe
 
 COSINE_SCALE = 16.0
-PRESENT_COSINE = 0.45
+PRESENT_COSINE, ABSENT_COSINE = 0.45, 0.3
+HARDEST_SHARE = 0.03  # of a batch
 
 
 def cross_entropy(logits: Tensor, presence: Tensor) -> Tensor:
@@ -24,6 +28,12 @@ def presence_loss(logits: Tensor, presence: Tensor) -> Tensor:
     """Asks of each class alone whether it is there, which tells "both" from "either" and from "neither"."""
     each = F.binary_cross_entropy_with_logits(logits - COSINE_SCALE * PRESENT_COSINE, presence, reduction="none")
     return (each.sum(1) * (presence.sum(1) > 0)).mean()
+
+
+def hard_negative_loss(logits: Tensor, absent: Tensor) -> Tensor:
+    """Of all that is `absent` [batch, classes], what the model most believes in, at any hop of the few worst scenes."""
+    worst = (F.softplus(logits - COSINE_SCALE * ABSENT_COSINE).amax(1) * absent).amax(1)
+    return worst.topk(math.ceil(HARDEST_SHARE * len(worst))).values.mean()
 
 
 def prediction_loss(encoding: Encoding, frames_ahead: int) -> Tensor:
@@ -66,9 +76,13 @@ def direction_loss(guess: Tensor, target: Tensor) -> Tensor:
 class Objective(nn.Module):
     """Holds the heads that only training needs."""
 
-    def __init__(self, recipe: Recipe, num_classes: int, teacher_size: int) -> None:
+    alerts: Tensor
+
+    def __init__(self, recipe: Recipe, corpus: Corpus, teacher_size: int) -> None:
         super().__init__()
-        self.recipe = recipe
+        self.recipe, num_classes = recipe, len(corpus.classes) + 1
+        alerts = [name in corpus.labels and name not in recipe.companions for name in (*corpus.classes, "")]
+        self.register_buffer("alerts", torch.tensor(alerts), persistent=False)
         self.project = nn.Linear(2 * recipe.latent, recipe.embedding)
         self.classes = nn.Parameter(torch.randn(num_classes, recipe.embedding) * recipe.embedding**-0.5)
         self.features = nn.Linear(2 * recipe.latent, teacher_size)
@@ -81,7 +95,9 @@ class Objective(nn.Module):
         """Each term, already weighted."""
         recipe, pooled = self.recipe, encoding.pooled[:, -1]
         logits = self.logits(F.dropout(pooled, recipe.dropout, self.training))
+        absent = batch.negative & self.alerts & (batch.presence < 0.1)
         return {
+            "hard_negatives": recipe.hard_negative_weight * hard_negative_loss(self.logits(encoding.pooled), absent),
             "cross_entropy": cross_entropy(logits, batch.presence),
             "presence": recipe.presence_weight * presence_loss(logits, batch.presence),
             **latent_losses(encoding, recipe, epochs_done),

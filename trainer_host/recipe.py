@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
 
 from edge_cl.errors import EdgeError
 from edge_cl.model.frontend import MelSettings
+from trainer_host.data.manifest import Clip
 from trainer_host.models.backbone import STEPS_PER_FRAME
 
 LARGEST_DENSE = 64
@@ -30,11 +33,16 @@ INHERITED = (
 )  # fmt: skip
 
 
+def names_a_bundle(source: str) -> bool:
+    return source.endswith(".bundle") or source == "embedded"
+
+
 @dataclass(frozen=True)
 class Recipe:
     seed: int
     model: str
     labels: list[str]
+    promoted: list[str]
     classes_per_task: int
     domains: list[str]
     domains_per_task: int
@@ -58,6 +66,7 @@ class Recipe:
     hop_steps: int
     window_hops: int
     embedding: int
+    start_from: str
     optimiser: str
     epochs: int
     crops_per_clip: float
@@ -76,9 +85,11 @@ class Recipe:
     teacher_layers: list[int]
     teacher_weight: float
     beeper_weight: float
+    hard_negative_weight: float
     unlabelled_share: float
     beeper_share: float
     background_share: float
+    companion_share: float
     room_chance: float
     noise_chance: float
     snr_db: list[int]
@@ -88,6 +99,10 @@ class Recipe:
     companion_chance: float
     companions: list[str]
     speed_range: float
+    companion_speed_range: float
+    exact_speed: list[str]
+    codec_chance: float
+    clipping_chance: float
     validation_share: float
     calibration_plays: int
     later_epoch_share: float
@@ -129,7 +144,30 @@ class Recipe:
     label_spread: float
     critic_weight: float
     roles: dict[str, str]
+    candidates: dict[str, str]
     credits: dict[str, str]
+
+    @property
+    def teachers(self) -> list[str]:
+        return [source.strip() for source in self.teacher.split(",") if source.strip()]
+
+    @property
+    def teacher_names(self) -> list[str]:
+        """As `credits` and a bundle know them: a file's or a folder's name, with no path."""
+        return [source if source in self.credits else Path(source).name for source in self.teachers]
+
+    @property
+    def parent_bundles(self) -> list[str]:
+        """Those that it starts from or is taught by. Their terms carry over."""
+        return [one for one in self.teachers if names_a_bundle(one)] + [self.start_from] * bool(self.start_from)
+
+    def candidates_of(self, clip: Clip) -> list[str]:
+        """The labels that an unlabelled clip may have, by the first patterns that its SET/NAME matches; or none."""
+        name = f"{clip.set}/{clip.support_label or clip.path.name}"
+        matching = (
+            labels for pattern, labels in self.candidates.items() if any(fnmatch(name, one) for one in pattern.split())
+        )
+        return [] if clip.label else next(matching, "").split()
 
     @property
     def mel(self) -> MelSettings:
@@ -170,6 +208,7 @@ class Recipe:
             "only a snippet model is scored on snippets": self.model == "snippet" or self.scored_on != "snippets",
             "tasks are classes or domains, not both": not (self.classes_per_task and self.domains_per_task),
             "a snippet model's tasks are classes": self.model != "snippet" or not self.domains_per_task,
+            "an edge model's readout is fast or static": not edge or self.readout in ("fast", "static"),
             "no domain may be listed twice": len(set(self.domains)) == len(self.domains),
             "snr_db takes a least and a most": len(self.snr_db) == 2 and self.snr_db[0] <= self.snr_db[1],
             "floor_db must lie between -200 and 0": -200 <= self.floor_db < 0,
@@ -197,7 +236,7 @@ class Recipe:
             "low_hz < high_hz <= sample_rate / 2 must hold": self.low_hz < self.high_hz <= self.sample_rate / 2,
             "a teacher needs sample_rate = 16000": not self.teacher or self.sample_rate == 16_000,
             "the shares of scenes must add up to less than 1": (
-                self.unlabelled_share + self.beeper_share + self.background_share < 1
+                self.unlabelled_share + self.beeper_share + self.background_share + self.companion_share < 1
             ),
             f"a role is one of {', '.join(ROLES)}": all(role in ROLES for role in self.roles.values()),
         }

@@ -36,6 +36,11 @@ def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     return Recipe(**values)
 
 
+def saved_recipe(values: dict[str, Any]) -> Recipe:
+    """As a run or a bundle recorded it. A key that came later takes its default."""
+    return Recipe(**_built_in("edge") | values)
+
+
 def parsed_override(override: str) -> tuple[str, Any]:
     """`TABLE.KEY=VALUE` gives a table of one entry."""
     key, equals, text = (part.strip() for part in override.partition("="))
@@ -49,7 +54,10 @@ def _built_in(name: object) -> dict[str, Any]:
     if not isinstance(name, str) or name not in BUILT_IN:
         raise EdgeError(f"a recipe's base is one of {', '.join(BUILT_IN)}, not {name!r}")
     values = read_toml(BUILT_IN[name])
-    return values if name == "edge" else _built_in(values.pop("base", "edge")) | values
+    if name == "edge":
+        return values
+    base = _built_in(values.pop("base", "edge"))
+    return base | {key: base[key] | value if isinstance(value, dict) else value for key, value in values.items()}
 
 
 def _parse(text: str) -> Any:
@@ -78,7 +86,7 @@ def _in_range(key: str, value: Any) -> bool:
         return all(isinstance(item, str) for item in value.values())
     if key == "floor_db":
         return True
-    if key in ("companions", "labels", "domains"):
+    if key in ("companions", "labels", "domains", "promoted", "exact_speed"):
         return all(isinstance(item, str) for item in value)
     if isinstance(value, list):
         return bool(value) and all(type(item) is int and item > 0 for item in value)

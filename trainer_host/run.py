@@ -17,6 +17,7 @@ from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
 from trainer_host.data.manifest import Clip, Manifest
 from trainer_host.recipe import Recipe
+from trainer_host.recipe_files import saved_recipe
 
 CHECKPOINT, MODEL, METRICS = "checkpoint.pt", "model.pt", "metrics.json"
 
@@ -32,6 +33,7 @@ class Learned:
     accuracy: list[list[float | None]] = field(default_factory=list)
     credits: list[str] = field(default_factory=list)
     finished: bool = False
+    data: str = ""  # a digest of it
 
     @property
     def domains(self) -> list[str]:
@@ -52,7 +54,7 @@ class Run:
         try:
             saved = json.loads((folder / "run.json").read_text(encoding="utf-8"))
             clips = [_clip_of(clip, folder) for clip in saved["clips"]]
-            return cls(folder, Recipe(**saved["recipe"]), clips, folder / saved["cache"], saved["earlier"])
+            return cls(folder, saved_recipe(saved["recipe"]), clips, folder / saved["cache"], saved["earlier"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise EdgeError(f"{folder} is not a run folder; give the --out of `edge-cl train`") from error
 

@@ -8,13 +8,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edge_cl.arrays import Floats, unit
+from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus
 from trainer_host.data.draws import Draws
 from trainer_host.progress import Track
+from trainer_host.recipe import Recipe
 from trainer_host.teacher_features import SEGMENT_SAMPLES, TeacherFeatures
 from trainer_host.whitening import class_means, principal_axes, whitening
 
-KEPT_AXES = 512
+KEPT_AXES = 768
+SPREAD_FLOOR = 0.1  # of the mean spread, so that a feature that hardly ever fires is not blown up
 SIZE = 256
 SHRINKAGE = 0.2
 SHARPNESS = 14.0
@@ -22,19 +25,31 @@ UNFAMILIAR_COSINE = 0.45  # a sound this far from every class is as likely to be
 
 
 class Teacher:
-    def __init__(self, corpus: Corpus, features: TeacherFeatures, track: Track) -> None:
+    """Several pretrained models speak as one, each with an equal say."""
+
+    def __init__(self, corpus: Corpus, recipe: Recipe, device: torch.device, track: Track) -> None:
+        sources = [TeacherFeatures(source, recipe.teacher_layers, device) for source in recipe.teachers]
         recordings = corpus.sounds + corpus.unlabelled
-        means = np.stack([features(r).mean(0, dtype=np.float32) for r in track(recordings, "Asking the teacher")])
-        classes = np.array([corpus.labels.index(recording.clip.label) for recording in corpus.sounds])
-        centre, spread = means.mean(0), means.std(0) + 1e-6
-        standard = (means - centre) / spread
+
+        def features(recording: Recording) -> Floats:
+            return np.concatenate([source(recording) for source in sources], 1, dtype=np.float32)
+
+        means = np.stack([features(recording).mean(0) for recording in track(recordings, "Asking the teacher")])
+        sizes = [source(recordings[0]).shape[1] for source in sources]
+        centre, spread = means.mean(0), means.std(0)
+        spread = (spread + SPREAD_FLOOR * spread.mean()) * np.repeat(np.sqrt(sizes, dtype=np.float32), sizes)
+        standard, numbers = (means - centre) / spread, corpus.class_numbers(recordings)
+        labelled, classes = standard[numbers >= 0], numbers[numbers >= 0]
         projection = _leading_axes(standard)
-        projection = projection @ whitening(standard[: len(classes)] @ projection, classes, SHRINKAGE)
+        projection = projection @ whitening(labelled @ projection, classes, SHRINKAGE)
         projection = projection @ principal_axes(standard @ projection, SIZE)
         self.size = projection.shape[1]
         segments = [(features(recording) - centre) / spread @ projection for recording in recordings]
-        prototypes = unit(class_means(unit(standard[: len(classes)] @ projection), classes))
-        self._keep(segments, prototypes, features.device)
+        self._keep(segments, unit(class_means(unit(labelled @ projection), classes)), device)
+        candidates = [recipe.candidates_of(recording.clip) for recording in recordings]
+        allowed = [[not own or name in own for name in corpus.classes] for own in candidates]
+        likeliest = [[own[:1] == [name] for name in corpus.classes] for own in candidates]
+        self._allowed, self._likeliest = (torch.tensor(rows, device=device) for rows in (allowed, likeliest))
 
     def _keep(self, segments: list[Floats], prototypes: Floats, device: torch.device) -> None:
         """Each recording's running sums, so that any stretch of it is one subtraction."""
@@ -44,9 +59,10 @@ class Teacher:
         self._sums, self._prototypes = (torch.from_numpy(array).float().to(device) for array in (sums, prototypes))
 
     def opinions(self, numbers: Floats, start: Floats, end: Floats, draws: Draws) -> tuple[Tensor, Tensor]:
-        """Unit features of the samples from `start` to `end`, and each label's probability.
+        """Unit features of the samples from `start` to `end`, and each class's probability.
 
-        `numbers` count the corpus's sounds, and then its unlabelled recordings.
+        `numbers` count the corpus's sounds, and then its unlabelled recordings. Where the recipe names a recording's
+        candidates, the teacher chooses among those, and its doubt goes to the first.
         """
         counts = self._counts[numbers]
         first = np.rint(start / SEGMENT_SAMPLES).astype(int).clip(0, counts - 1)
@@ -54,7 +70,9 @@ class Teacher:
         before, after = self._sums[draws.tensor(self._firsts[numbers] + np.stack([first, last]))]
         features = F.normalize(after - before, dim=1)
         odds = (SHARPNESS * (features @ self._prototypes.T - UNFAMILIAR_COSINE)).exp()
-        return features, odds / (odds.sum(1, keepdim=True) + 1)
+        rows = draws.tensor(numbers)
+        odds *= self._allowed[rows]
+        return features, (odds + self._likeliest[rows]) / (odds.sum(1, keepdim=True) + 1)
 
 
 def _leading_axes(centred: Floats) -> Floats:

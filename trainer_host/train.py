@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from edge_cl.errors import EdgeError
+from edge_cl.model.bundle import bundle_path, load_bundle
 from trainer_host.data.corpus import load_corpora, scored_split, usable_clips
 from trainer_host.data.manifest import Manifest
 from trainer_host.data.tasks import Task, clips_for, plan_tasks, task_of
@@ -58,7 +59,7 @@ def train(
         for plan in plans:
             fit = Fitter(run, len(learned.tasks), team, track, workers)
             own = replace(_learn(task_of(plan, corpora, learned.labels), learned, fit), finished=plan is plans[-1])
-            learned = team.shared(own)
+            learned = team.shared(replace(own, data=corpora.digest(learned.data)))
             if team.leads:
                 run.save(MODEL, vars(learned))
             scores = ", ".join("unmeasured" if score is None else f"{score:.1f}%" for score in learned.accuracy[-1])
@@ -92,8 +93,13 @@ def _learn(task: Task, before: Learned, fit: Fitter) -> Learned:
         "epochs": history,
     }
     tasks = [*before.tasks, record]
-    sources = {clip.set for clip in fit.run.clips} | ({recipe.teacher} if not before.tasks else set())
+    sources = {clip.set for clip in fit.run.clips} | set(recipe.teacher_names if not before.tasks else ())
     credits = [credit for source, credit in recipe.credits.items() if credit and source in sources]
+    credits += (
+        []
+        if before.tasks
+        else [credit for name in recipe.parent_bundles for credit in load_bundle(bundle_path(name)).credits]
+    )
     return Learned(
         labels=task.training.labels,
         model=learner.state(),

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from edge_cl.arrays import Floats
 
 
 def class_means(vectors: Floats, classes: Floats) -> Floats:
     """One row for each of the classes 0, 1, 2..."""
-    return np.stack([vectors[classes == index].mean(0) for index in range(classes.max() + 1)])
+    members = sparse.csr_array((np.ones(len(classes), np.float32), (classes, np.arange(len(classes)))))
+    return np.asarray(members @ vectors / members.sum(1)[:, None].clip(min=1))
 
 
 def whitening(vectors: Floats, classes: Floats, shrinkage: float) -> Floats:

@@ -31,6 +31,8 @@ MODULES = {
     "doctor": "edge_cl.cli.doctor",
     "demo": "edge_cl.cli.demo",
     "train": "trainer_host.cli",
+    "synthesise": "trainer_host.cli",
+    "refit": "trainer_host.cli",
     "export": "trainer_host.cli",
     "import-backbone": "trainer_host.cli",
     "evaluate": "trainer_host.cli",

@@ -57,6 +57,7 @@ def _machine(recognizer: Recognizer) -> Iterator[Check]:
     package = str(package_of(model.runtime)).replace("_", "-")
     yield Check("profile", True, profile.name or "none fits this machine, so there is no budget; see --profile")
     yield Check("runtime", True, f"{package} {version(package)}, model {model.bundle.id}")
+    yield from (Check("state", False, warning) for warning in recognizer.warnings)
     measured = cost.measure(recognizer.model_file, model.runtime, profile, recognizer.state)
     for quantity, value in {"bundle_mb": recognizer.model_file.stat().st_size / 1e6, **measured._asdict()}.items():
         yield _budgeted(profile, quantity, value)

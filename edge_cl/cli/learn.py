@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from edge_cl.audio.files import labelled_files
+from edge_cl.audio.files import labelled_files, stream_file
+from edge_cl.audio.inputs import Audio
 from edge_cl.cli import options
 from edge_cl.cli.recording import place_recording, takes_of_a_sound
 from edge_cl.learn.enrolment import SHORTEST_PLACE_S
@@ -22,25 +24,31 @@ seconds = click.option("--seconds", type=click.FloatRange(1, 60), default=4, sho
 @click.argument("label")
 @files
 @options.device
+@options.channel
 @takes
 @seconds
 @options.with_recognizer
 def teach(
-    recognizer: Recognizer, label: str, files: tuple[Path, ...], device: str | None, takes: int, seconds: float
+    recognizer: Recognizer,
+    label: str,
+    files: tuple[Path, ...],
+    device: str | None,
+    channel: int | None,
+    takes: int,
+    seconds: float,
 ) -> None:
     """Learn a sound. Each of FILES holds it once or several times; without any, record it at the microphone."""
-    lesson = recognizer.teach(label, files or takes_of_a_sound(recognizer, device, takes, seconds))
+    lesson = recognizer.teach(
+        label, _opened(files, channel, recognizer) or takes_of_a_sound(recognizer, device, takes, seconds, channel)
+    )
     _report(f"Learned {label}", lesson)
-    if lesson.resembles:
-        click.echo(
-            f"Warning: {label} is easily confused with {lesson.resembles}. `edge-cl undo` takes it back.", err=True
-        )
 
 
 @click.command()
 @click.argument("name")
 @files
 @options.device
+@options.channel
 @takes
 @seconds
 @options.force
@@ -50,19 +58,24 @@ def ignore(
     name: str,
     files: tuple[Path, ...],
     device: str | None,
+    channel: int | None,
     takes: int,
     seconds: float,
     force: bool,
 ) -> None:
     """Learn a sound that must never raise an event. FILES are as for `teach`."""
-    examples = files or takes_of_a_sound(recognizer, device, takes, seconds)
+    examples = _opened(files, channel, recognizer) or takes_of_a_sound(recognizer, device, takes, seconds, channel)
     _report(f"Learned to ignore {name}", recognizer.ignore(name, examples, force=force))
 
 
+def _opened(files: Sequence[Path], channel: int | None, recognizer: Recognizer) -> list[Audio]:
+    return [stream_file(file, recognizer.sample_rate, channel) if channel else file for file in files]
+
+
 def _report(outcome: str, lesson: Lesson) -> None:
-    click.echo(f"{outcome} from {lesson.examples} example{'s' * (lesson.examples != 1)}.")
-    if lesson.clipped:
-        click.echo("Warning: a recording is clipped. Lower the gain or step back, then undo and try again.", err=True)
+    click.echo(lesson.told(outcome))
+    for warning in lesson.warnings:
+        click.echo(f"Warning: {warning} `edge-cl undo` takes the lesson back.", err=True)
 
 
 @click.command("enroll-domain")
@@ -75,13 +88,20 @@ def _report(outcome: str, lesson: Lesson) -> None:
     help="A recording of the place, or a folder with a subfolder of clips per label. Repeatable.",
 )
 @options.device
+@options.channel
 @click.option(
     "--seconds", type=click.FloatRange(SHORTEST_PLACE_S, 3600), default=30, show_default=True, help="Time to listen."
 )
 @options.force
 @options.with_recognizer
 def enroll_domain(
-    recognizer: Recognizer, name: str, sources: tuple[Path, ...], device: str | None, seconds: float, force: bool
+    recognizer: Recognizer,
+    name: str,
+    sources: tuple[Path, ...],
+    device: str | None,
+    channel: int | None,
+    seconds: float,
+    force: bool,
 ) -> None:
     """Adapt to a place. Without --from, listen to it through the microphone."""
     examples: dict[str, list[Path]] = {}
@@ -92,8 +112,10 @@ def enroll_domain(
     known = set(recognizer.labels)
     recognizer.enroll_domain(
         name,
-        recordings if sources else [place_recording(recognizer, device, seconds)],
-        examples,
+        _opened(recordings, channel, recognizer)
+        if sources
+        else [place_recording(recognizer, device, seconds, channel)],
+        {label: _opened(files, channel, recognizer) for label, files in examples.items()},
         force=force,
     )
     heard = ["its background"] if recordings or not sources else []

@@ -20,7 +20,7 @@ from edge_cl.cli.wiring import Settings, outputs_of
 from edge_cl.detect.events import Event
 from edge_cl.detect.listener import Listener
 from edge_cl.errors import EdgeError
-from edge_cl.learn.records import clean_name
+from edge_cl.learn.records import clean_name, spelling
 from edge_cl.outputs import Output, Update
 from edge_cl.outputs.jsonl import print_json
 from edge_cl.outputs.text import log_changes, spooled
@@ -58,7 +58,8 @@ def listen(
 ) -> None:
     """Report sounds as they start and end.
 
-    SOURCE is an audio file, an rtsp:// URL, or - for WAV or raw s16le on standard input. Without it, the microphone.
+    SOURCE is an audio file, an rtsp:// URL, or - for a recording or raw s16le on standard input.
+    Without it, the microphone.
     """
     settings, known = Settings(name=clean_name(name or platform.node() or "edge-cl"), **others), recognizer.labels
     listener = recognizer.listener(
@@ -115,7 +116,7 @@ def _heard(listener: Listener, blocks: Iterator[Floats]) -> Iterator[tuple[Float
 
 def _labels(values: tuple[str, ...], known: list[str]) -> list[str]:
     """A taught label may itself hold a comma."""
-    return [label for value in values for label in ([value] if value in known else value.split(","))]
+    return [label for value in values for label in ([value] if spelling(value, known) in known else value.split(","))]
 
 
 def _sensitivities(values: tuple[str, ...]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from edge_cl.audio.files import audio_files
+from edge_cl.audio.files import audio_files, stream_file
 from edge_cl.cli import options
 from edge_cl.cli.recording import place_recording
 from edge_cl.learn.records import clean_name
@@ -103,6 +103,7 @@ def restore(store: Store, file: Path) -> None:
 @click.option("--from", "sources", multiple=True, type=options.PATH, help="Audio, or a folder of it. Repeatable.")
 @click.option("--seconds", type=click.FloatRange(1, 3600), help="Also listen to the microphone for this long.")
 @options.device
+@options.channel
 @options.force
 @options.device_options
 def update(
@@ -110,6 +111,7 @@ def update(
     sources: tuple[Path, ...],
     seconds: float | None,
     device: str | None,
+    channel: int | None,
     force: bool,
     state: Path | None,
     model: Path | None,
@@ -123,8 +125,9 @@ def update(
     named = os.environ.pop("EDGE_CL_MODEL", None)  # here it is where to go, and not what to run
     recognizer = Recognizer(state, None, runtime, profile)
     files = [file for source in sources for file in (audio_files(source) if source.is_dir() else [source])]
-    live = [place_recording(recognizer, device, seconds)] if seconds else []
-    recognised = recognizer.update(bundle or model or named, [*live, *files], force=force)
+    given = [stream_file(file, recognizer.sample_rate, channel) if channel else file for file in files]
+    live = [place_recording(recognizer, device, seconds, channel)] if seconds else []
+    recognised = recognizer.update(bundle or model or named, [*live, *given], force=force)
     model_id = recognizer.status()["model"]
     if recognised is None:
         click.echo(f"Already on model {model_id}.")

@@ -2,114 +2,165 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from edge_cl.arrays import Floats
-from edge_cl.learn.prototypes import Prototype, Prototypes
-from edge_cl.learn.records import ANYWHERE, BACKGROUND, Record
+from edge_cl.detect.segmenter import ALIKE
 from edge_cl.model.bundle import Bundle
+from edge_cl.model.scorer import gains_and_biases
 
-PLACE_SLACK = 0.15  # a place is recognised even if one of the factory's kinds of noise is nearer by this much
-KEPT_OVERLAPS = 512
-ABSENT = -2.0  # less than any similarity
+Origin = Literal[
+    "factory",  # a class as the model came with it
+    "adapted",  # a class's prototype joined by the user's examples of it
+    "taught",  # the user's examples alone
+    "ignored",
+    "onset",  # how an ignored sound begins, which is when a false alarm is raised
+    "place",  # a domain's own noise
+    "background",  # the factory's kinds of noise
+    "unknown",  # the factory's sounds that have no label
+]
+ORIGINS = get_args(Origin)
+# The hypotheses that follow the labels, counted from the end.
+IGNORED, PLACE, BACKGROUND, UNKNOWN = range(-4, 0)
+UNLABELLED = {"ignored": IGNORED, "onset": IGNORED, "place": PLACE, "background": BACKGROUND, "unknown": UNKNOWN}
+# Under this cosine an ignored sound does not count at all, so that many of them cannot add up to deafness.
+IGNORED_FROM = 0.65
+NEAREST_CLASS = -2  # among the traits
+ABSENT = -1.0  # the similarity of a hypothesis with no prototype
+
+
+class Prototype(NamedTuple):
+    origin: Origin
+    label: str
+    vector: Floats
+    domain: str = ""
+    examples: int = 0  # how many of the user's it holds
+    likeness: float = 0.0  # the mean cosine between them, if there are several
+    offset: float = 0.0  # taken off its similarity
+    by_replay: bool = False  # whether SDC has moved it as replayed sounds moved
+    by_labels: bool = False  # and as labelled ones did
+
+    @property
+    def is_scaled(self) -> bool:
+        """The factory's own prototypes are the yardstick, and keep their cosine."""
+        return self.origin != "factory" or self.by_replay or self.by_labels
 
 
 class Match(NamedTuple):
-    similarities: Floats  # of each class: that of its nearest prototype
-    leader: int
-    domain: str  # the place that the embedding points to, if any
-    # What `Bank.remainders` needs:
-    by_row: Floats
-    route: int  # whose set of shifted prototypes was scored
-    shifted: Floats | None
-    nearest: tuple[_Rows, int]  # the leader's nearest prototype
-
-
-class _Rows:
-    """Prototypes as one matrix."""
-
-    def __init__(self, prototypes: list[Prototype]) -> None:
-        self.domains = [prototype.domain for prototype in prototypes]
-        self.handicaps = np.array([prototype.handicap for prototype in prototypes], np.float32)
-        self.matrix = np.array([prototype.gain * prototype.vector for prototype in prototypes], np.float32)
+    similarities: Floats  # of each hypothesis: that of its nearest prototype
+    by_row: Floats  # of the prototypes that are always scored
+    route: int  # the first row of the shifted set that was scored, or 0
+    by_shifted: Floats
 
 
 class Bank:
-    """Classes are numbered as in `labels`. Then come the background, all ignored sounds, and all their onsets."""
+    """A similarity is a cosine under the scale and bias that the scorer gives a prototype for its traits."""
 
-    def __init__(self, bundle: Bundle, records: list[Record]) -> None:
-        prototypes = Prototypes(bundle, records)
-        self.labels, self.first_taught = prototypes.labels, len(bundle.labels)
-        self.own_labels = bundle.own_labels
-        self.background, self.ignored, self.onset = range(len(self.labels), len(self.labels) + 3)
-        numbers: Mapping[str, int] = {label: number for number, label in enumerate(self.labels)}
-        sounds, self._routes = list(prototypes.everywhere()), []
-        for _, shifted, examples in prototypes.places():
-            self._routes.append(_Rows(shifted))
-            sounds += examples
-        sounds.sort(key=lambda prototype: numbers[prototype.label])
-        noises = [Prototype(BACKGROUND, ANYWHERE, vector) for vector in bundle.backgrounds]
-        none = [Prototype("", ANYWHERE, 0 * noises[0].vector, handicap=-ABSENT)]
-        rest = [noises + prototypes.noises, prototypes.ignored or none, prototypes.onsets or none]
-        self._rows = _Rows([*sounds, *(prototype for group in rest for prototype in group)])
-        self._may_lead = slice(-len(rest[-1]))
-        sizes = [*np.bincount([numbers[p.label] for p in sounds]), *map(len, rest)]
-        self._first_rows = np.cumsum([0, *sizes[:-1]])
-        self._class_of = np.repeat(range(len(sizes)), sizes).tolist()
-        self._places = slice(len(sounds) + len(noises), len(sounds) + len(noises) + len(prototypes.noises))
-        self._overlaps = lru_cache(KEPT_OVERLAPS)(self._overlaps_of)
-        if self._routes:
-            # [classes, domains, embedding], which the routes then share, so that it is in memory once.
-            self._by_class = np.stack([route.matrix for route in self._routes], 1)
-            for number, route in enumerate(self._routes):
-                route.matrix = self._by_class[:, number]
+    def __init__(self, bundle: Bundle, prototypes: list[Prototype], shifted: Sequence[list[Prototype]] = ()) -> None:
+        """`shifted` has a set for each domain. All sets hold the same labels in one order, each at least once."""
+        self.bundle, self.scorer, size = bundle, bundle.scorer, bundle.prototypes.shape[2]
+        self.labels = [
+            *bundle.labels,
+            *sorted({p.label for p in prototypes if p.origin == "taught"} - {*bundle.labels}),
+        ]
+        self._numbers = {label: number for number, label in enumerate(self.labels)}
+        self.companions = [self._numbers[label] for label in bundle.companions]
+        count, present = len(self.labels) - IGNORED, set(map(self.number_of, prototypes))
+        origins: list[Origin] = ["ignored", "place", "background", "unknown"]
+        blanks = [Prototype("factory", label, np.zeros(size)) for label in self.labels]
+        blanks += [Prototype(origin, "", np.zeros(size)) for origin in origins]
+        rows = sorted([*prototypes, *(blanks[number] for number in set(range(count)) - present)], key=self.number_of)
+        sets = [sorted(own, key=self.number_of) for own in shifted]
+        self.prototypes = [*rows, *(prototype for own in sets for prototype in own)]
+        self.vectors = np.array([prototype.vector for prototype in self.prototypes], np.float32)
+        self.traits = self._traits()
+        self._starts, self._set_starts = (self._starts_in(own, count) for own in (rows, sets[0] if sets else []))
+        scales, biases = self._scales_and_biases()
+        self._matrix, self._scales, self._biases = self.vectors * scales[:, None], scales, biases
+        self._fixed = self._matrix[: len(rows)], biases[: len(rows)], np.array(self._starts[:-1])
+        self._sets = self._matrix[len(rows) :].reshape(len(sets), len(sets[0]) if sets else 0, size)
+        start, stop = self._starts[IGNORED - 1 : IGNORED + 1]
+        self._ignored = slice(start * bool(self.vectors[start].any()), stop)
+        widened = np.array([min(one.offset, 0) for one in rows[start:stop]], np.float32)  # by a move to this model
+        self._least = scales[start:stop] * (1 - (1 - IGNORED_FROM) / self.scorer.stretch + widened)
 
-    def match(self, embedding: Floats, stands_out: bool = False) -> Match:
-        """Of the domains' shifted sets only one is scored: that whose version of the best class is nearest.
+    def number_of(self, prototype: Prototype) -> int:
+        """Of its hypothesis."""
+        after = UNLABELLED.get(prototype.origin)
+        return self._numbers[prototype.label] if after is None else len(self.labels) - IGNORED + after
 
-        What `stands_out` from the quiet before it cannot be a place's own noise, whatever ran during enrolment.
-        """
-        rows, route, shifted = self._rows, 0, None
-        by_row = rows.matrix.dot(embedding)
-        by_row -= rows.handicaps
-        if stands_out:
-            by_row[self._places] = ABSENT
-        similarities, row = np.maximum.reduceat(by_row, self._first_rows), int(by_row[self._may_lead].argmax())
-        leader, best = self._class_of[row], by_row.item(row)
-        if self._routes:
-            sounds = similarities[: self.background]
-            route = int(self._by_class[sounds.argmax()].dot(embedding).argmax())
-            shifted = self._routes[route].matrix.dot(embedding) - self._routes[route].handicaps
-            np.maximum(sounds, shifted, out=sounds)
-            if shifted.item(number := int(shifted.argmax())) > best:
-                rows, row, leader = self._routes[route], number, number
-        domain = rows.domains[row] if rows is self._rows else ANYWHERE
-        if leader == self.background and len(places := by_row[self._places]):
-            place = int(places.argmax())
-            domain = rows.domains[self._places.start + place] if places.item(place) >= best - PLACE_SLACK else domain
-        return Match(similarities, leader, domain, by_row, route, shifted, (rows, row))
+    def match(self, embedding: Floats) -> Match:
+        """Of the domains' shifted sets only one is scored: that whose version of the best class is nearest."""
+        matrix, biases, starts = self._fixed
+        by_row = matrix.dot(embedding)
+        if self._ignored.start:
+            own = by_row[self._ignored]
+            own[own < self._least] = ABSENT
+        by_row += biases
+        similarities = np.maximum.reduceat(by_row, starts)
+        if not len(self._sets):
+            return Match(similarities, by_row, 0, by_row)
+        sounds, size = similarities[:IGNORED], self._sets.shape[1]
+        domain = int(self._sets[:, self._set_starts[sounds.argmax()]].dot(embedding).argmax())
+        route = len(by_row) + domain * size
+        by_shifted = self._sets[domain].dot(embedding) + self._biases[route : route + size]
+        np.maximum(sounds, np.maximum.reduceat(by_shifted, self._set_starts[: len(sounds)]), out=sounds)
+        return Match(similarities, by_row, route, by_shifted)
 
-    def remainders(self, match: Match) -> Floats:
-        """The similarities once the direction of the leader's nearest prototype is taken out of the embedding."""
-        rows, row = match.nearest
-        own = match.by_row if rows is self._rows or match.shifted is None else match.shifted
-        lead, (on_rows, on_route) = own.item(row) + rows.handicaps.item(row), self._overlaps(rows, row, match.route)
-        remainders: Floats = np.maximum.reduceat(match.by_row - lead * on_rows, self._first_rows)
-        if match.shifted is not None:
-            sounds = remainders[: self.background]
-            np.maximum(sounds, match.shifted - lead * on_route, out=sounds)
-        return remainders
+    def nearest(self, match: Match, number: int) -> int:
+        """The row of the prototype that gave a hypothesis its similarity."""
+        start, stop = self._starts[number : number + 2]
+        row = start + int(match.by_row[start:stop].argmax()) if stop - start > 1 else start
+        if match.by_row.item(row) >= match.similarities.item(number):
+            return row
+        start, stop = self._set_starts[number : number + 2]
+        return match.route + start + int(match.by_shifted[start:stop].argmax())
 
-    def mistaken_for(self, match: Match) -> str:
-        """The factory class that is most like the leader's nearest prototype."""
-        on_rows, _ = self._overlaps(*match.nearest, match.route)
-        return self.labels[np.maximum.reduceat(on_rows, self._first_rows)[: self.first_taught].argmax()]
+    def cosine(self, row: int, similarity: float) -> float:
+        """Back from a prototype's similarity."""
+        return self.scorer.stretched(float(similarity - self._biases.item(row)) / float(self._scales.item(row)))
 
-    def _overlaps_of(self, rows: _Rows, row: int, route: int) -> tuple[Floats, Floats]:
-        """What every similarity owes to a similarity of one with this prototype."""
-        share = rows.matrix[row] / (rows.matrix[row].dot(rows.matrix[row]) + np.float32(1e-12))
-        return self._rows.matrix.dot(share), self._routes[route].matrix.dot(share) if self._routes else share
+    def _starts_in(self, rows: list[Prototype], count: int) -> list[int]:
+        return [int(at) for at in np.searchsorted([self.number_of(one) for one in rows], range(count + 1))]
+
+    def _traits(self) -> Floats:
+        """All that the scorer knows of each prototype. It never learns a label's name."""
+        bundle, stretched, factory = self.bundle, self.scorer.stretched, set(self.bundle.labels)
+        cosines = np.zeros((len(self.vectors), len(factory) + 1), np.float32)  # to each other factory class
+        if not bundle.own_labels:
+            cosines[:, : len(factory)] = np.max([self.vectors @ own.T for own in bundle.prototypes], 0)
+        cosines[range(len(cosines)), [min(self.number_of(one), len(factory)) for one in self.prototypes]] = 0
+        nearest_class, nearest_companion = (
+            stretched(own.max(1, initial=0)).clip(0).tolist() for own in (cosines, cosines[:, self.companions])
+        )
+        traits = [
+            [
+                *(one.origin == origin for origin in ORIGINS),
+                one.by_replay,
+                one.by_labels,
+                bool(one.domain),
+                one.origin == "taught" and one.label in factory,
+                one.examples and 1 / one.examples,
+                one.examples > 1 and max(stretched(one.likeness), 0),
+                to_class,
+                to_companion,
+            ]
+            for one, to_class, to_companion in zip(self.prototypes, nearest_class, nearest_companion, strict=True)
+        ]
+        return np.array(traits, np.float32)
+
+    def _scales_and_biases(self) -> tuple[Floats, Floats]:
+        gains, biases = np.array(gains_and_biases(self.scorer.affine, self.traits)) * np.array(
+            [one.is_scaled for one in self.prototypes]
+        )
+        # Whatever the model, a lesson must outbid the nearest class or noise for its own sound.
+        noise = self.scorer.stretched((self.vectors @ self.bundle.backgrounds.T).max(1))
+        nearest = np.maximum(self.traits[:, NEAREST_CLASS], noise)
+        lessons = np.array([one.origin in ("taught", "ignored", "onset") for one in self.prototypes])
+        biases = np.where(lessons, np.maximum(biases, ALIKE**2 * (nearest - 1 - gains)), biases)
+        stretch, offsets = np.float32(self.scorer.stretch), np.array([one.offset for one in self.prototypes], "f4")
+        biases = biases + (1 + gains) * (1 - stretch) - offsets
+        return (1 + gains) * stretch, np.where(self.vectors.any(1), biases, np.float32(ABSENT))

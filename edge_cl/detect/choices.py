@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from edge_cl.detect.events import DEFAULT_THRESHOLD, raised
+from edge_cl.arrays import logit, sigmoid
 from edge_cl.errors import EdgeError
 from edge_cl.learn.records import clean_name, folded, spelling
 
@@ -21,12 +21,14 @@ class Choices:
     sensitivity: float = 0.5
     sensitivities: Mapping[str, float] = field(default_factory=dict)
 
-    def thresholds(self, labels: list[str]) -> dict[str, float]:
+    def thresholds(self, labels: list[str], operating_point: float) -> dict[str, float]:
         """The score at which each reported label starts an event."""
-        wanted = set(labels) if self.only is None else _among(self.only, labels)
-        usual = _threshold(self.sensitivity)
-        own = {spelling(clean_name(name), labels): _threshold(value) for name, value in self.sensitivities.items()}
-        return {label: own.get(label, usual) for label in wanted - _among(self.exclude, labels)}
+        usual = _threshold(self.sensitivity, operating_point)
+        own = {
+            spelling(clean_name(name), labels): _threshold(value, operating_point)
+            for name, value in self.sensitivities.items()
+        }
+        return {label: own.get(label, usual) for label in self._reported(labels)}
 
     def warnings(self, labels: list[str], taught: Collection[str]) -> Iterator[str]:
         """A sentence for each way in which less is reported than the user may think."""
@@ -34,18 +36,21 @@ class Choices:
             for name in dict.fromkeys(map(clean_name, names or ())):
                 if spelling(name, labels) not in labels:
                     yield f"There is no label '{name}', which `{option}` names; {_hint(name, labels)}"
-        reported = self.thresholds(labels)
-        if hidden := sorted(set(taught) - reported.keys() - _among(self.exclude, labels)):
+        reported = self._reported(labels)
+        if hidden := sorted(set(taught) - reported - _among(self.exclude, labels)):
             names = ", ".join(f"'{label}'" for label in hidden)
             yield f"`only` hides the taught {names}; add to `only` what you want reported, and the rest to `exclude`."
         if not reported:
             yield "No wanted label is left, so nothing can be reported."
 
+    def _reported(self, labels: list[str]) -> set[str]:
+        return (set(labels) if self.only is None else _among(self.only, labels)) - _among(self.exclude, labels)
 
-def _threshold(sensitivity: float) -> float:
+
+def _threshold(sensitivity: float, operating_point: float) -> float:
     if not 0 <= sensitivity <= 1:
         raise EdgeError(f"a sensitivity runs from 0 to 1, not {sensitivity}")
-    return raised(DEFAULT_THRESHOLD, LOGIT_RANGE * (0.5 - sensitivity))
+    return sigmoid(logit(operating_point) + LOGIT_RANGE * (0.5 - sensitivity))
 
 
 def _among(names: Collection[str], labels: list[str]) -> set[str]:

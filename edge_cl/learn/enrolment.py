@@ -10,10 +10,10 @@ import numpy as np
 
 from edge_cl.arrays import Floats, unit
 from edge_cl.audio.inputs import Source
+from edge_cl.detect.segmenter import RISE_DB
 from edge_cl.errors import EdgeError
-from edge_cl.learn.examples import recording_windows
+from edge_cl.learn.examples import heard_whole
 from edge_cl.learn.records import BACKGROUND, Record
-from edge_cl.learn.summaries import with_window_power
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
 from edge_cl.synth.replay import Replay
@@ -21,13 +21,12 @@ from edge_cl.synth.rooms import Rooms
 
 SHORTEST_PLACE_S = 10
 KEPT_S = 60  # of the newest audio, in memory, as the noise under the replayed sounds
-QUIET_PERCENTILE, QUIET_RANGE = 8, 10 ** (4 / 10)
-ALIKE_RANGE, ALIKE_COSINE = 10 ** (10 / 10), 0.7
+QUIETEST_SHARE, TYPICAL_COSINE = 0.1, 0.7
 OPENINGS, OPENING_HOPS = 8, 2
 REPLAYS = 160  # in all, shared evenly among the labels
 
 
-def place_records(domain: str, sources: Iterable[Source], model: Model) -> list[Record]:
+def place_records(domain: str, sources: Iterable[Source], model: Model, with_anchors: bool = True) -> list[Record]:
     heard = [_hear_place(domain, blocks, name, model) for blocks, name in sources]
     records, noises = [record for record, _ in heard], [noise for _, own in heard for noise in own]
     if noises:
@@ -35,7 +34,7 @@ def place_records(domain: str, sources: Iterable[Source], model: Model) -> list[
             list(model.windows([noise], domain))[:OPENING_HOPS] for noise in noises[:: 1 + len(noises) // OPENINGS]
         ]
         records.append(Record.of(domain, BACKGROUND, [w.embedding for own in openings for w in own], "opening"))
-        records += _drift_anchors(domain, noises, model)
+        records += _drift_anchors(domain, noises, model) if with_anchors else []
     return records
 
 
@@ -53,10 +52,10 @@ def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) 
                 kept -= len(newest.popleft())
             yield block
 
-    windows = recording_windows(remembered(), name, model)
+    windows, segmenter = heard_whole(remembered(), name, model)
     if (seconds := windows[-1].end_sample / model.sample_rate) < SHORTEST_PLACE_S - 0.05:
         raise EdgeError(f"{name} lasts {seconds:.1f} s; a place needs {SHORTEST_PLACE_S} s, better 30")
-    if not (quiet := _quiet_windows(windows[:-1], model.bundle.window_hops)):
+    if not (quiet := _quiet_windows(windows[:-1], segmenter.rises_db(), model.bundle.window_hops)):
         raise EdgeError(f"{name} is digital silence; check that the microphone is not muted")
     audio, offset = np.concatenate(newest), windows[-1].end_sample - kept
     ends = [window.end_sample - offset for window in quiet]
@@ -64,18 +63,16 @@ def _hear_place(domain: str, blocks: Iterable[Floats], name: str, model: Model) 
     return Record.of(domain, BACKGROUND, [window.embedding for window in quiet]), noises
 
 
-def _quiet_windows(windows: list[Window], window_hops: int) -> list[Window]:
-    """Whole windows near the quietest, and louder ones of the same kind. None holds a passing sound."""
-    heard = [pair for pair in with_window_power(windows, window_hops) if pair[0].power > 0][window_hops:]
-    if not heard:
+def _quiet_windows(windows: list[Window], rises_db: Floats, window_hops: int) -> list[Window]:
+    """Whole windows in which nothing rises over the room, and livelier ones of the same kind. No passing sound."""
+    whole = [at for at in range(window_hops, len(windows)) if windows[at].power > 0]
+    if not whole:
         return []
-    floor = np.percentile([power for _, power in heard], QUIET_PERCENTILE)
-    typical = unit(np.sum([window.embedding for window, power in heard if power <= QUIET_RANGE * floor], 0))
-    return [
-        window
-        for window, power in heard
-        if power <= floor * (ALIKE_RANGE if window.embedding @ typical >= ALIKE_COSINE else QUIET_RANGE)
-    ]
+    rises = np.array([rises_db[at - window_hops + 1 : at + 1].max() for at in whole])
+    quiet = rises <= max(RISE_DB, np.quantile(rises, QUIETEST_SHARE))
+    embeddings = np.stack([windows[at].embedding for at in whole])
+    typical = embeddings.dot(unit(embeddings[quiet].sum(0))) >= TYPICAL_COSINE
+    return [windows[at] for at, kept in zip(whole, quiet | typical, strict=True) if kept]
 
 
 def _drift_anchors(domain: str, noises: list[Floats], model: Model) -> Iterator[Record]:

@@ -10,18 +10,14 @@ import numpy as np
 
 from edge_cl.arrays import Floats, decibels, unit
 from edge_cl.audio.inputs import Source
+from edge_cl.detect.segmenter import GAP_S, Segmenter
 from edge_cl.errors import EdgeError
-from edge_cl.learn.summaries import SILENT_DB
-from edge_cl.model.encoder import Window
+from edge_cl.model.encoder import SILENT_DB, Window
 from edge_cl.model.model import Model
 
 log = logging.getLogger(__name__)
 LONGEST_S = 3600
-RISE_DB = 6.0  # over the recording's quiet, at which a sound begins
-RANGE_DB = 25.0  # what lies this far under the loudest moment is not the sound
-GAP_S = 2.0  # of quiet between two examples
 SHORT_S = 6.0  # a recording no longer than this is one example
-ONSET_S = 0.96
 ROOM_NOISE_DB, ROOM_NOISE_COSINE = -40.0, 0.6
 FULL_SCALE, CLIPPED_SHARE = 0.98, 0.005  # of one hop's samples
 
@@ -56,18 +52,22 @@ def _find_examples(blocks: Iterable[Floats], name: str, model: Model) -> list[Ex
             at_full_scale += int(np.count_nonzero(np.abs(block) >= FULL_SCALE))
             yield block
 
-    windows = recording_windows(watched(), name, model)
-    levels = np.array([decibels(window.power) for window in windows])
-    if levels.max() < SILENT_DB:
+    windows, segmenter = heard_whole(watched(), name, model)
+    loudest_db = decibels(max(window.power for window in windows))
+    if loudest_db < SILENT_DB:
         raise EdgeError(f"{name} is silent, so nothing was learned; check the microphone, and record it again")
-    loud = np.flatnonzero(levels >= max(np.percentile(levels, 10) + RISE_DB, levels.max() - RANGE_DB))
-    runs = np.split(loud, np.flatnonzero(np.diff(loud) > GAP_S / model.hop_s) + 1)
-    if not len(loud) or len(windows) * model.hop_s <= SHORT_S:
-        spans = [(0, loud[0] if len(loud) else 0, len(windows))]
+    sounds, runs = segmenter.sounds(), list[tuple[float, float]]()
+    highest_db = max((sound.rise_db for sound in sounds), default=0)
+    for onset, offset, rise_db in sounds:
+        if rise_db >= highest_db / 2:  # what is far fainter is not the sound
+            runs.append((runs.pop()[0] if runs and onset - runs[-1][1] <= GAP_S else onset, offset))
+    hops = [(int(onset / model.hop_s), int(offset / model.hop_s)) for onset, offset in runs]
+    if not hops or len(windows) * model.hop_s <= SHORT_S:
+        spans = [(0, hops[0][0] if hops else 0, len(windows))]
     else:
-        spans = [(run[0], run[0], run[-1] + model.bundle.window_hops) for run in runs]
+        spans = [(first, first, last + model.bundle.window_hops) for first, last in hops]
     clipped = at_full_scale > CLIPPED_SHARE * model.bundle.hop_samples
-    quiet = not len(loud) and levels.max() < ROOM_NOISE_DB
+    quiet = not sounds and loudest_db < ROOM_NOISE_DB
     examples = []
     for first, begins, end in spans:
         example = example_of(windows[first:end], model, begins - first)
@@ -78,14 +78,19 @@ def _find_examples(blocks: Iterable[Floats], name: str, model: Model) -> list[Ex
 
 def example_of(windows: list[Window], model: Model, begins: int = 0) -> Example:
     """The sound `begins` in that one of the windows."""
-    opening = windows[begins : begins + max(1, round(ONSET_S / model.hop_s))]
+    opening = windows[begins : begins + max(1, model.bundle.window_hops // 2)]
     return Example(model.summary(windows).embedding, unit(np.sum([window.embedding for window in opening], 0)))
 
 
-def recording_windows(blocks: Iterable[Floats], name: str, model: Model) -> list[Window]:
-    windows = []
-    for window in model.windows(blocks, name):
-        if window.end_sample > LONGEST_S * model.sample_rate:
+def heard_whole(blocks: Iterable[Floats], name: str, model: Model) -> tuple[list[Window], Segmenter]:
+    """A recording's windows, and a segmenter that remembers all of it."""
+    encoder, segmenter, windows = model.encoder(), Segmenter(model.sample_rate, model.bundle.hop_samples, LONGEST_S), []
+    for hops in map(encoder.hops, blocks):
+        if encoder.num_samples + hops.size > LONGEST_S * model.sample_rate:
             raise EdgeError(f"{name} lasts over an hour; give a shorter recording to learn from")
-        windows.append(window)
-    return windows
+        windows += encoder.hear(hops)
+        for levels in segmenter.levels(hops):
+            segmenter.push(levels)
+    if not (windows := windows + encoder.finish()):
+        raise EdgeError(f"{name} holds no samples")
+    return windows, segmenter

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 
 from edge_cl.arrays import Floats, decibels
+from edge_cl.detect.segmenter import Segmenter
 from edge_cl.errors import EdgeError
 
 BLOCK_S = 0.1
 PAUSE_S = 2.0  # before each take; it also measures the room
-LEAST_RISE = 2.0  # of a take's loudest block over the room, in amplitude
 
 
 class Guide(Protocol):
@@ -30,13 +30,14 @@ def place_recording(blocks: Iterator[Floats], sample_rate: int, seconds: float, 
 def takes_of_a_sound(
     blocks: Iterator[Floats], sample_rate: int, takes: int, seconds: float, guide: Guide
 ) -> Iterator[list[Floats]]:
-    caught, room = 0, np.inf
+    caught = 0
     for _ in range(2 * takes):
         guide.say(f"Example {caught + 1} of {takes}: get ready.")
-        room = min(room, float(np.median(_levels(list(_metered(blocks, sample_rate, PAUSE_S, "get ready", guide))))))
+        pause = list(_metered(blocks, sample_rate, PAUSE_S, "get ready", guide))
         guide.say("Make the sound now.")
         take = list(_metered(blocks, sample_rate, seconds, "recording", guide))
-        if max(_levels(take)) <= LEAST_RISE * room:
+        sounds = Segmenter.of(np.concatenate([*pause, *take]), sample_rate).sounds()
+        if not any(sound.offset > PAUSE_S for sound in sounds):
             guide.say("Nothing rose above the room's noise.")
             continue
         caught += 1
@@ -55,7 +56,3 @@ def _metered(blocks: Iterator[Floats], sample_rate: int, seconds: float, step: s
         guide.meter(step, 1 - left / total, left / sample_rate, decibels(float(block.var())))
         if not left:
             return
-
-
-def _levels(blocks: list[Floats]) -> list[float]:
-    return [float(block.std()) for block in blocks]

@@ -1,129 +1,115 @@
-"""From a bundle and the records to prototypes. Nothing else decides what learning does to recognition."""
+"""From a bundle and the records to a bank. Nothing else decides what learning does to recognition."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from edge_cl.arrays import Floats, unit
+from edge_cl.arrays import unit
+from edge_cl.detect.bank import Bank, Origin, Prototype
+from edge_cl.detect.segmenter import ALIKE
 from edge_cl.learn.drift import compensate
-from edge_cl.learn.records import ANYWHERE, BACKGROUND, IGNORED, Record, merged
+from edge_cl.learn.records import ANYWHERE, BACKGROUND, Record, merged
 from edge_cl.model.bundle import Bundle
 
-PRIOR_CLIPS, PLACE_PRIOR_CLIPS = 3, 1.5  # what is known of a class counts as this many examples against new ones
-# One prototype competes with the best of the factory's five, so it gets a gain.
-PLACE_GAIN, PLACE_EXAMPLE_GAIN, TAUGHT_GAIN = 1.15, 1.2, 1.15
-LARGEST_FEW_SHOT_GAIN = 1.25
-LEAST_HANDICAP, HANDICAP_PER_LIKENESS = 0.05, 0.32
-LONE_EXAMPLE_LIKENESS = 0.6
-# Those gains and handicaps suit a model in which clips of one class lie this far apart, as 1 - cosine, or further.
-FULL_SPREAD = 0.69
-REPLAY_REACH = 0.5
-UNREACHABLE = 3.0  # as a handicap
-FEW_CLIPS_COSINE = 0.7  # between the mean of a place's few clips and their class's mean, where nothing has drifted
+PRIOR_CLIPS = 2  # what is known of a class counts as this many examples against new ones
 
 
-class Prototype(NamedTuple):
-    """Its similarity to an embedding is `gain` times their cosine, less `handicap`."""
+def bank_of(bundle: Bundle, records: list[Record], for_clips: bool = False) -> Bank:
+    """Noise alone says too little of a place to start an event, so its drift only helps to choose a clip's label."""
+    prototypes = [Prototype("background", "", vector) for vector in bundle.backgrounds]
+    prototypes += [Prototype("unknown", "", vector) for vector in bundle.unknowns]
+    if not bundle.own_labels:
+        for label, vectors in zip(bundle.labels, bundle.prototypes.swapaxes(0, 1), strict=True):
+            distinct = {vector.tobytes(): vector for vector in vectors}  # a short row repeats
+            prototypes += [Prototype("factory", label, vector) for vector in distinct.values()]
+    noises = merged(record for record in records if record.label == BACKGROUND)
+    prototypes += [Prototype("place", "", unit(record.total), record.domain) for record in noises]
+    ignored = {record.label for record in records if record.kind == "ignored"}
+    prototypes += [_prototype("ignored", record) for record in joined(r for r in records if r.kind == "ignored")]
+    prototypes += [
+        _prototype("onset", r) for r in joined(r for r in records if r.kind == "onset" and r.label in ignored)
+    ]
+    lessons = joined(record for record in records if record.kind == "heard" and not record.of_place)
+    taught = [_prototype("taught", record) for record in lessons]
+    means = unit(bundle.prototypes.sum(0)) * (not bundle.own_labels)  # its own scores are no directions
+    known = [Prototype("factory", *pair) for pair in zip(bundle.labels, means, strict=True)]
+    known += [one for one in taught if one.label not in bundle.labels]
+    by_domain: dict[str, list[Record]] = defaultdict(list)
+    for record in merged(record for record in records if record.kind in ("heard", "dry", "wet") and record.label):
+        by_domain[record.domain].append(record)
+    prototypes += [*taught, *_adapted(known, by_domain.pop(ANYWHERE, []))]
+    sets = []
+    for own in by_domain.values():
+        if for_clips or any(record.kind == "heard" for record in own):
+            sets.append(_shifted(known, own, bundle))
+            prototypes += _adapted(sets[-1], own)
+    return Bank(bundle, prototypes, sets)
 
-    label: str
-    domain: str
-    vector: Floats
-    gain: float = 1.0
-    handicap: float = 0.0
+
+def joined(lessons: Iterable[Record]) -> list[Record]:
+    """Lessons of one name stay apart, like a home's two doorbells, unless they are of the same sound."""
+    groups: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
+    for lesson in lessons:
+        own = groups[lesson.key[:3]]
+        at = next((at for at, other in enumerate(own) if other.offset == lesson.offset and alike(other, lesson)), None)
+        if at is None:
+            own.append(lesson)
+        else:
+            own[at] = replace(own[at], count=own[at].count + lesson.count, total=own[at].total + lesson.total)
+    return [lesson for own in groups.values() for lesson in own]
 
 
-class Prototypes:
-    def __init__(self, bundle: Bundle, records: list[Record]) -> None:
-        self._bundle = bundle
-        self._spread = min((1 - bundle.calibration.likeness) / FULL_SPREAD, 1)
-        self._place_gain, self._example_gain = self._gain(PLACE_GAIN), self._gain(PLACE_EXAMPLE_GAIN)
-        self._factory = dict(zip(bundle.labels, unit(bundle.prototypes.sum(0)), strict=True))
-        own = (t for t in records if t.kind == "heard" and t.label not in (BACKGROUND, *self._factory))
-        self.taught = [self._few(record) for record in merged(replace(record, domain=ANYWHERE) for record in own)]
-        self.ignored, self.onsets = ([self._few(t) for t in records if t.kind == kind] for kind in IGNORED)
-        self.labels = [*bundle.labels, *(prototype.label for prototype in self.taught)]
-        self._by_domain: dict[str, dict[str, dict[str, Record]]] = defaultdict(lambda: defaultdict(dict))
-        for record in records:
-            if record.label != BACKGROUND:
-                self._by_domain[record.domain][record.kind][record.label] = record
-        # A place's examples hold its noise too, and must not outbid it.
-        gains = {domain: self._example_gain for domain, kinds in self._by_domain.items() if kinds["heard"]}
-        noises = (record for record in records if record.label == BACKGROUND)
-        self.noises = [Prototype(BACKGROUND, t.domain, unit(t.total), gains.get(t.domain, 1.0)) for t in noises]
-
-    def everywhere(self) -> Iterator[Prototype]:
-        """The sounds' prototypes that are scored wherever the device is."""
-        for vectors in self._bundle.prototypes:
-            yield from (Prototype(label, ANYWHERE, v) for label, v in zip(self._factory, vectors, strict=True))
-        yield from self.taught
-        for label, record in self._by_domain[ANYWHERE]["heard"].items():
-            if label in self._factory:
-                yield Prototype(label, ANYWHERE, unit(PRIOR_CLIPS * self._factory[label] + record.total))
-                yield self._few(record)  # examples unlike their class, such as a correction, claim their own repeats
-
-    def places(self) -> Iterator[tuple[str, list[Prototype], list[Prototype]]]:
-        """For each domain: every sound as that place changes it, and the sounds of which it gave examples.
-
-        Without the first, the classes with examples would attract everything there.
-        """
-        unmoved = UNREACHABLE * self._bundle.own_labels  # scores do not drift
-        known = [Prototype(label, ANYWHERE, vector, handicap=unmoved) for label, vector in self._factory.items()]
-        known += self.taught
-        for domain in sorted(self._by_domain.keys() - {ANYWHERE}):
-            kinds = self._by_domain[domain]
-            vectors = self._shifted(np.stack([prototype.vector for prototype in known]), kinds)
-            shifted = [
-                one._replace(domain=domain, vector=vector, gain=max(one.gain, self._place_gain))
-                for one, vector in zip(known, vectors, strict=True)
-            ]
-            examples = [
-                one._replace(
-                    vector=unit(PLACE_PRIOR_CLIPS * one.vector + record.total),
-                    gain=max(one.gain, self._example_gain),
-                    handicap=0 if one.label in self._factory else one.handicap,
-                )
-                for one in shifted
-                if (record := kinds["heard"].get(one.label))
-            ]
-            yield domain, shifted, examples
-
-    def _shifted(self, vectors: Floats, kinds: dict[str, dict[str, Record]]) -> Floats:
-        """First as the replayed sounds moved, then as the labelled ones moved from there."""
-        if replayed := sorted(kinds["wet"]):
-            dry, wet = (np.stack([unit(kinds[side][label].total) for label in replayed]) for side in ("dry", "wet"))
-            vectors = compensate(vectors, dry, wet, REPLAY_REACH)
-        if shown := [number for number, label in enumerate(self._factory) if label in kinds["heard"]]:
-            new = np.stack([unit(kinds["heard"][self.labels[number]].total) for number in shown])
-            vectors = compensate(vectors, FEW_CLIPS_COSINE * vectors[shown], new)
-        return vectors
-
-    def _few(self, record: Record) -> Prototype:
-        """The mean of a few examples misses the sound's centre, which lowers every cosine to it: hence the gain.
-
-        A sound whose examples were all alike, such as a beeper, has no claim to loose matches: hence the handicap.
-        """
-        usual = self._bundle.calibration.likeness
-        off_centre = min(math.sqrt(1 + (1 - usual) / (usual * record.count)), LARGEST_FEW_SHOT_GAIN)
-        handicap = self._spread * (LEAST_HANDICAP + HANDICAP_PER_LIKENESS * likeness(record))
-        return Prototype(
-            record.label, record.domain, unit(record.total), self._gain(TAUGHT_GAIN) * off_centre, handicap
-        )
-
-    def _gain(self, full: float) -> float:
-        return 1 + self._spread * (full - 1)
+def alike(one: Record, other: Record) -> bool:
+    """Whether their means are about as near as two draws of one sound would be."""
+    return float(unit(one.total).dot(unit(other.total))) >= math.sqrt(ALIKE) * centredness(one) * centredness(other)
 
 
 def likeness(record: Record) -> float:
     """The mean cosine between a record's examples, from |sum|^2 = n + n (n - 1) cosine."""
     count = record.count
-    return (
-        max(0, float(record.total @ record.total - count) / (count * (count - 1)))
-        if count > 1
-        else LONE_EXAMPLE_LIKENESS
+    return max(0, float(record.total @ record.total - count) / (count * (count - 1))) if count > 1 else ALIKE
+
+
+def centredness(record: Record) -> float:
+    """The cosine to expect between the mean of its few examples and the sound's true mean."""
+    own = min(max(likeness(record), ALIKE / 2), 1)
+    return math.sqrt(own / (own + (1 - own) / record.count))
+
+
+def _prototype(origin: Origin, record: Record) -> Prototype:
+    return Prototype(
+        origin, record.label, unit(record.total), record.domain, record.count, likeness(record), record.offset
     )
+
+
+def _adapted(known: list[Prototype], records: list[Record]) -> Iterator[Prototype]:
+    """Each factory class of which the user gave examples, moved toward them."""
+    priors = {one.label: one.vector for one in known if one.origin == "factory"}
+    for record in records:
+        if record.kind == "heard" and record.label in priors:
+            yield _prototype("adapted", record)._replace(vector=unit(PRIOR_CLIPS * priors[record.label] + record.total))
+
+
+def _shifted(known: list[Prototype], records: list[Record], bundle: Bundle) -> list[Prototype]:
+    """Every sound as a domain changes it: first as replayed sounds moved there, then as labelled ones did.
+
+    Without these, the classes with examples would attract everything in that domain.
+    """
+    vectors, numbers = np.stack([one.vector for one in known]), {label: n for n, label in enumerate(bundle.labels)}
+    present = vectors.any(1, keepdims=True)
+    dry, wet = ([unit(record.total) for record in records if record.kind == kind] for kind in ("dry", "wet"))
+    if wet:
+        vectors = compensate(vectors, np.stack(dry), np.stack(wet))
+    if shown := [r for r in records if r.kind == "heard" and r.label in numbers and not bundle.own_labels]:
+        # With no drift at all, the mean of a few clips would still lie off its class's.
+        old = [vectors[numbers[record.label]] * centredness(record) for record in shown]
+        vectors = compensate(vectors, np.stack(old), np.stack([unit(record.total) for record in shown]))
+    return [
+        one._replace(vector=vector, domain=records[0].domain, by_replay=bool(wet), by_labels=bool(shown))
+        for one, vector in zip(known, vectors * present, strict=True)
+    ]

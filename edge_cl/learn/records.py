@@ -23,11 +23,11 @@ Kind = Literal[
     "heard",  # examples of a sound, or a place's noise
     "opening",  # a place's noise in the first windows of a stream, which are not yet full
     "ignored",  # examples of a sound that must raise no event
-    "onset",  # how the examples of an ignored or a taught sound begin
+    "onset",  # how the examples of an ignored sound begin
     "dry",  # a drift anchor: a label's replayed sounds as they are
     "wet",  # and the same sounds over the place's noise
 ]
-ANCHORS, IGNORED = ("dry", "wet"), ("ignored", "onset")
+ANCHORS = ("dry", "wet")
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def without(records: list[Record], name: str, factory_labels: Collection[str]) -
 
 def complete(records: list[Record]) -> list[Record]:
     """Without those that mean nothing alone: one half of a drift anchor, or the onset of no sound."""
-    partners = {"dry": ("wet",), "wet": ("dry",), "onset": ("heard", "ignored")}
+    partners = {"dry": ("wet",), "wet": ("dry",), "onset": ("ignored",)}
     keys = {record.key for record in records}
     return [one for one in records if any((kind, *one.key[1:]) in keys for kind in partners.get(one.kind, [one.kind]))]
 

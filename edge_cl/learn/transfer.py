@@ -17,8 +17,7 @@ class Transfer:
     """A fitted linear map, then semantic drift compensation for what the map leaves."""
 
     matrix: Floats
-    mapped: Floats  # the anchors, through the map
-    new: Floats
+    anchors: tuple[Floats, Floats] | None = None  # through the map, and as the new model heard them
 
     @classmethod
     def fit(cls, old: Floats, new: Floats) -> Transfer:
@@ -29,7 +28,7 @@ class Transfer:
         matrix = np.linalg.solve(scatter + ridge * np.eye(len(scatter)), cross + ridge * left @ right).astype(
             np.float32
         )
-        return cls(matrix, unit(old @ matrix), new)
+        return cls(matrix, (unit(old @ matrix), new))
 
     def explained(self, vectors: Floats) -> Floats:
         """The share of each unit row that the map can account for. The rest is lost."""
@@ -37,4 +36,5 @@ class Transfer:
 
     def __call__(self, vectors: Floats) -> Floats:
         """Unit rows in, unit rows out."""
-        return compensate(unit(vectors @ self.matrix), self.mapped, self.new)
+        mapped = unit(vectors @ self.matrix)
+        return compensate(mapped, *self.anchors) if self.anchors else mapped

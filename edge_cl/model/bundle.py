@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import zipfile
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
-from edge_cl.model.calibration import Calibration
 from edge_cl.model.frontend import MelSettings
 from edge_cl.model.imported import Imported, Patch
+from edge_cl.model.scorer import Scorer, general_scorer
 from edge_cl.profiles import Profile
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 EMBEDDED = Path(__file__).with_name("embedded.bundle")
 LARGEST_BYTES, LARGEST_MANIFEST_BYTES = 1 << 30, 1 << 22
 MOST_SAMPLES, MOST_BANDS = 1 << 21, 1024  # in a hop or a window; in a spectrum
 GRAPH_FILES = {"litert": "graph.tflite", "onnx": "graph.onnx"}
-GENERATOR_FILE, PROJECTION_FILE = "generator.arrays", "projection.f32"
+GENERATOR_FILE, PROJECTION_FILE, UNKNOWNS_FILE = "generator.arrays", "projection.f32", "unknowns.f32"
+TRAINING_FILE = "training.safetensors"
+
+
+class Map(NamedTuple):
+    """From an earlier model's embeddings."""
+
+    matrix: Floats
+    recognised: float  # the share of held-out sounds that it carried to their own new embedding
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Bundle:
     labels: list[str]
     prototypes: Floats  # [sets, labels, embedding]; a class's similarity is the largest product with one of its own
     backgrounds: Floats  # [kinds, embedding]: what nothing sounds like
-    calibration: Calibration
+    scorer: Scorer
     graphs: dict[str, bytes]  # by runtime
     credits: list[str]
     generator: bytes = b""  # packed; a bundle need not have one
@@ -43,6 +52,11 @@ class Bundle:
     generator_labels: list[str] = field(default_factory=list)  # if they are not `labels`
     imported: Imported | None = None
     profile: Profile = field(default_factory=Profile)
+    companions: list[str] = field(default_factory=list)  # the labels that other sounds are heard through
+    unknowns: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # prototypes of sounds with no label
+    maps: dict[str, Map] = field(default_factory=dict)  # by the earlier model's id
+    provenance: dict[str, Any] = field(default_factory=dict)  # its recipe, and a digest of its data
+    training: bytes = b""  # what the host needs to refit or fine-tune it. A device never reads it
 
     @property
     def sample_rate(self) -> int:
@@ -63,6 +77,8 @@ class Bundle:
 
     def packed(self) -> bytes:
         arrays = {"prototypes.f32": self.prototypes, "backgrounds.f32": self.backgrounds}
+        arrays |= {UNKNOWNS_FILE: self.unknowns} if len(self.unknowns) else {}
+        arrays |= {f"map-{earlier}.f32": own.matrix for earlier, own in self.maps.items()}
         manifest = {
             "format": FORMAT_VERSION,
             "id": self.id,
@@ -71,7 +87,10 @@ class Bundle:
             "window_hops": self.window_hops,
             "embedding": self.prototypes.shape[2],
             "labels": self.labels,
-            "calibration": asdict(self.calibration),
+            "companions": self.companions,
+            "scorer": self.scorer.as_json(),
+            "maps": {earlier: own.recognised for earlier, own in self.maps.items()},
+            "provenance": self.provenance,
             "credits": self.credits,
             "generator_labels": self.generator_labels,
             "profile": asdict(self.profile),
@@ -81,9 +100,10 @@ class Bundle:
             manifest["imported"] = asdict(self.imported) | {"projection": self.imported.projection.shape}
         members = {name: array.astype("<f4").tobytes() for name, array in arrays.items()}
         members |= {GRAPH_FILES[runtime]: graph for runtime, graph in self.graphs.items()}
-        if self.generator:
-            members[GENERATOR_FILE] = self.generator
-        members = {"manifest.json": json.dumps(manifest | {"members": list(members)}, indent=1).encode()} | members
+        members |= {
+            name: own for name, own in ((GENERATOR_FILE, self.generator), (TRAINING_FILE, self.training)) if own
+        }
+        members = {"manifest.json": json.dumps(manifest | {"members": list(members)}).encode()} | members
         if sum(map(len, members.values())) > LARGEST_BYTES:
             raise EdgeError(
                 f"the bundle is over the limit of {LARGEST_BYTES >> 20} MB; a --profile keeps one graph only"
@@ -93,6 +113,11 @@ class Bundle:
             for name, content in members.items():
                 archive.writestr(zipfile.ZipInfo(name), content)
         return packed.getvalue()
+
+
+def bundle_path(name: str | os.PathLike[str]) -> Path:
+    """`embedded` is the package's, unless there is such a file."""
+    return EMBEDDED if os.fspath(name) == "embedded" and not os.path.isfile(name) else Path(name)
 
 
 def load_bundle(path: Path) -> Bundle:
@@ -137,12 +162,8 @@ def _bundle_of(manifest: dict[str, Any], archive: zipfile.ZipFile, path: Path) -
             raise ValueError(f"{name} is empty or not finite")
         return values
 
-    labels, size, names, imported = (
-        manifest["labels"],
-        manifest["embedding"],
-        manifest.get("members") or archive.namelist(),
-        None,
-    )
+    manifest = _from_format_2(manifest) if manifest["format"] == 2 else manifest
+    labels, size, names, imported = manifest["labels"], manifest["embedding"], manifest["members"], None
     if own := manifest.get("imported"):
         parts = {
             "patch": own["patch"] and Patch(**own["patch"]),
@@ -156,20 +177,31 @@ def _bundle_of(manifest: dict[str, Any], archive: zipfile.ZipFile, path: Path) -
         labels,
         array("prototypes.f32", -1, len(labels), size),
         array("backgrounds.f32", -1, size),
-        Calibration(**manifest["calibration"]),
+        Scorer.from_json(manifest["scorer"]),
         {runtime: archive.read(name) for runtime, name in GRAPH_FILES.items() if name in names},
         manifest["credits"],
         archive.read(GENERATOR_FILE) if GENERATOR_FILE in names else b"",
         manifest["id"],
-        manifest.get("generator_labels", []),
+        manifest["generator_labels"],
         imported,
-        Profile.of(dict(manifest.get("profile", {})), path),
+        Profile.of(dict(manifest["profile"]), path),
+        manifest["companions"],
+        array(UNKNOWNS_FILE, -1, size) if UNKNOWNS_FILE in names else np.zeros((0, size), np.float32),
+        {key: Map(array(f"map-{key}.f32", -1, size), float(share)) for key, share in dict(manifest["maps"]).items()},
+        manifest["provenance"],
     )
+
+
+def _from_format_2(manifest: dict[str, Any]) -> dict[str, Any]:
+    """It has no scorer, and its models all took talk and music for companions."""
+    scorer = general_scorer(manifest["calibration"]["likeness"]).as_json()
+    companions = [label for label in ("speech", "music") if label in manifest["labels"]]
+    return manifest | {"scorer": scorer, "companions": companions, "maps": {}, "provenance": {}}
 
 
 def _is_sound(bundle: Bundle) -> bool:
     """Whatever its manifest says, running it takes bounded memory and raises nothing."""
-    mel, calibration, imported = bundle.mel, bundle.calibration, bundle.imported
+    mel, scorer, imported = bundle.mel, bundle.scorer, bundle.imported
     counts = [bundle.hop_samples, mel.sample_rate, mel.step_samples, bundle.sample_rate]
     sizes = [(count, MOST_SAMPLES) for count in counts] + [(bundle.window_hops, 256)]
     sizes += [
@@ -180,13 +212,17 @@ def _is_sound(bundle: Bundle) -> bool:
     if imported:
         sizes += [(imported.window_samples, MOST_SAMPLES), (int(np.prod(imported.shape, dtype=float)), MOST_SAMPLES)]
         sizes += [(imported.patch.fft_samples, 1 << 15), (imported.patch.bands, MOST_BANDS)] if imported.patch else []
-    weights = [*calibration.clip, *calibration.leading, *calibration.second]
+    shapes = [[part.shape for part in (*own.affine, *own.logit)] for own in (scorer, general_scorer(1))]
     return (
         all(type(size) is int and 0 < size <= most for size, most in sizes)
         and bundle.hop_samples >= 0.01 * bundle.sample_rate
         and set(bundle.id) <= set("0123456789abcdef")  # it becomes part of a file's name
         and all(isinstance(text, str) for text in (*bundle.labels, *bundle.generator_labels, *bundle.credits))
         and len(set(bundle.labels)) == len(bundle.labels)
-        and all((bundle.graphs, calibration.clip, calibration.leading, calibration.second))
-        and bool(np.isfinite(weights).all() and 0 < calibration.likeness <= 1)
+        and set(bundle.companions) <= set(bundle.labels)
+        and bool(bundle.graphs and shapes[0] == shapes[1])
+        and all(np.isfinite(part).all() for part in (*scorer.affine, *scorer.logit))
+        and 0 < scorer.threshold < 1
+        and 0 < scorer.likeness <= 1
+        and 0 < scorer.stretch < 10
     )

@@ -1,4 +1,4 @@
-"""A waveform in, one unit embedding of the latest window out for every hop."""
+"""A waveform in, one unit embedding of the latest window out for every hop, and one for a whole clip."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from edge_cl.arrays import Floats
+from edge_cl.arrays import Floats, decibels, unit
 from edge_cl.model.frontend import LogMel, MelSettings
 from edge_cl.model.runtimes import Graph
 
 HOPS_AT_ONCE = 8  # each stage takes several in a row, while its own data is in the processor's caches
+LOUDNESS_EXPONENT = 0.75
+SILENT_DB = -85.0
 
 
 class Window(NamedTuple):
@@ -74,14 +76,18 @@ class Encoder:
         self._skipped.append(hop)
         return self._passed(hop)
 
-    def finish(self) -> list[Window]:
-        """The window of a last, incomplete hop, filled up with silence."""
+    def last_hop(self) -> Floats:
+        """[0 or 1, samples]: an incomplete hop, filled up with silence."""
         if not len(rest := self._rest):
-            return []
-        end = self.num_samples + len(rest)
-        (window,) = self.hear(self.hops(np.full(self._hop_samples - len(rest), rest.mean())))
-        self.num_samples = end
-        return [window._replace(end_sample=end)]
+            return np.zeros((0, self._hop_samples), np.float32)
+        return np.append(rest, np.full(self._hop_samples - len(rest), rest.mean()))[None]
+
+    def finish(self) -> list[Window]:
+        """The window of the `last_hop`."""
+        end, hops = self.num_samples + len(self._rest), self.last_hop()
+        windows = [window._replace(end_sample=end) for window in self.hear(hops)] if len(hops) else []
+        self.num_samples, self._rest = end, self._rest[:0]
+        return windows
 
     def windows(self, blocks: Iterable[Floats]) -> Iterator[Window]:
         """A whole recording."""
@@ -94,3 +100,27 @@ class Encoder:
         self.num_samples += len(hop)
         swing = hop - hop.dot(self._averaging)
         return self.num_samples, float(swing.dot(swing)) / len(hop)
+
+
+class ClipSummary(NamedTuple):
+    embedding: Floats
+    silent: bool
+
+
+def summarise_clip(windows: Iterable[Window], window_hops: int, backgrounds: Floats) -> ClipSummary:
+    """A mean in which loud, whole windows unlike any background count most, so quiet around a sound changes little."""
+    total, loudest = np.zeros(backgrounds.shape[1]), 0.0
+    for hops, ((embedding, _, _), power) in enumerate(with_window_power(windows, window_hops), 1):
+        filled = min(hops / window_hops, 1)
+        unlike_background = 1.001 - max(float(backgrounds.dot(embedding).max()), 0)
+        total += (power + 1e-16) ** LOUDNESS_EXPONENT * unlike_background * filled * embedding
+        loudest = max(loudest, power)
+    return ClipSummary(unit(total * 1e12).astype(np.float32), decibels(loudest) < SILENT_DB)
+
+
+def with_window_power(windows: Iterable[Window], window_hops: int) -> Iterator[tuple[Window, float]]:
+    """Each with the mean power of all its hops."""
+    powers: deque[float] = deque(maxlen=window_hops)
+    for window in windows:
+        powers.append(window.power)
+        yield window, sum(powers) / window_hops

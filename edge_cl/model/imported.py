@@ -13,6 +13,8 @@ from edge_cl.model.frontend import MelSettings
 from edge_cl.model.runtimes import Graph, Shape
 
 SCORE_WEIGHT = 0.02  # of the model's own scores in an embedding: too little to disturb a cosine
+OWN_GAIN = 0.85  # the similarity to one of the model's own labels is this times the root of its score
+OWN_THRESHOLD, OWN_SLOPE = 0.3, 14.0  # the score that starts an event; and log odds for each unit of its root
 
 
 @dataclass(frozen=True)

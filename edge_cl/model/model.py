@@ -9,9 +9,8 @@ import numpy as np
 
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
-from edge_cl.learn.summaries import ClipSummary, summarise_clip
 from edge_cl.model.bundle import Bundle
-from edge_cl.model.encoder import Backbone, Encoder, Stateful, Window
+from edge_cl.model.encoder import Backbone, ClipSummary, Encoder, Stateful, Window, summarise_clip
 from edge_cl.model.imported import Windowed
 from edge_cl.model.runtimes import GRAPHS, Graph, choose_runtime
 from edge_cl.profiles import Profile
@@ -24,10 +23,11 @@ class Model:
         self.runtime = choose_runtime(runtime or self.profile.runtime, bundle.graphs)
         self.sample_rate = bundle.sample_rate
         self.hop_s = bundle.hop_samples / self.sample_rate
+        self.window_s = bundle.window_hops * self.hop_s
 
     def encoder(self) -> Encoder:
         """A new stream."""
-        return Encoder(self._backbone(self._graph), self.bundle.hop_samples, 2 * self.bundle.window_hops + 2)
+        return Encoder(self._backbone(self._graph), self.bundle.hop_samples, 4 * self.bundle.window_hops)
 
     def windows(self, blocks: Iterable[Floats], name: str) -> Iterator[Window]:
         """A whole recording. `name` is what to call it in a message."""
@@ -59,7 +59,7 @@ class Model:
             silence, tone = self._backbone(graph)(hops)
             if not np.isfinite(bundle.backgrounds.dot(tone)).all():
                 raise ValueError("its output is not finite")
-            if np.array_equal(silence, tone):  # as tflite-runtime makes of a bundle of format 1
+            if np.array_equal(silence, tone):
                 raise ValueError("it gives the same output for every sound; export it again")
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise EdgeError(f"the graph of model {bundle.id} does not run on {self.runtime}: {error}") from error

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_cl.detect.bank import Bank
 from edge_cl.disk import write_whole
 from edge_cl.errors import EdgeError
-from edge_cl.learn.records import complete, merged, respelled, summed
+from edge_cl.learn.prototypes import bank_of
+from edge_cl.learn.records import complete, respelled, summed
 from edge_cl.model.bundle import Bundle, open_archive, unpack_bundle
 from edge_cl.state import rows
 from edge_cl.state.rows import Saved
@@ -74,5 +74,5 @@ def _contents(archive: zipfile.ZipFile, file: Path) -> tuple[Bundle, Saved]:
     if len(records) != len(sealed):
         raise ValueError("a record is malformed")
     # What cannot be listened with must not replace a state that can.
-    Bank(bundle, merged(respelled(records, bundle.labels)))
+    bank_of(bundle, respelled(records, bundle.labels), for_clips=True)
     return bundle, Saved(bundle.id, records, custom)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edge_cl.errors import EdgeError
 from edge_cl.learn.records import Record, respelled
-from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
+from edge_cl.model.bundle import EMBEDDED, Bundle, bundle_path, load_bundle
 from edge_cl.model.model import Model
 from edge_cl.state.rows import Saved
 from edge_cl.state.store import Store, stamp_of
@@ -45,7 +45,7 @@ class View:
                 f"this device runs a custom model, {self.saved.model}; name the bundle to move to, "
                 "or leave it for the package's with `edge-cl update embedded`"
             )
-        return Path(model) if model and (os.fspath(model) != "embedded" or os.path.isfile(model)) else EMBEDDED
+        return bundle_path(model or EMBEDDED)
 
     def records_in(self, saved: Saved) -> list[Record]:
         """For a change that is made with the model in use, which must not take another's place unasked."""

@@ -74,8 +74,7 @@ class Actions:
 
     def forget(self, name: str) -> str:
         with self._lock:
-            self._recognizer.forget(name)
-        return f"Forgot {name}."
+            return self._recognizer.forget(name)
 
     def undo(self) -> str:
         with self._lock:
@@ -130,6 +129,4 @@ class Actions:
 
 
 def _told(outcome: str, lesson: Lesson) -> str:
-    warnings = [f" It is easily confused with {lesson.resembles}."] * bool(lesson.resembles)
-    warnings += [" A recording was too loud; lower the gain or step back."] * lesson.clipped
-    return f"{outcome} from {lesson.examples} example{'s' * (lesson.examples != 1)}.{''.join(warnings)}"
+    return " ".join([lesson.told(outcome), *lesson.warnings])

@@ -7,74 +7,71 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
 
-from edge_cl.arrays import decibels
 from edge_cl.detect.events import Event
+from edge_cl.detect.listener import Listener
+from edge_cl.detect.segmenter import GAP_S, RISE_DB, Sound
+from edge_cl.errors import EdgeError
 from edge_cl.learn.examples import Example, example_of
 from edge_cl.model.encoder import Window
 from edge_cl.model.model import Model
 
 MOST_MOMENTS = 100
-LONGEST_S = 6.0  # of a sound's windows that are kept
-LOUD_DB, RISE_DB, QUIETEST_DB = 12.0, 6.0, -75.0  # over the room; over the last second; in dBFS
-ROOM_WINDOWS = 64
-ONSET_S = 2.5  # an event is about the last loud onset, if that was no longer ago
+LONGEST_S = 6.0  # of a sound that is kept
+LOUD_DB = 2.5 * RISE_DB  # over the room, from which a sound with no event is shown
 
 
 @dataclass
 class Moment:
     number: int
     model: Model
-    windows: list[Window]
+    onset: float
     label: str | None = None  # of its event
     score: float = 0.0
+    windows: list[Window] = field(default_factory=list)
     learned: str = ""  # what the user made of it
     when: datetime = field(default_factory=lambda: datetime.now().astimezone())
 
     def example(self) -> Example:
-        return example_of(self.windows.copy(), self.model)
-
-
-@dataclass
-class _Take:
-    """The windows of one sound, which its moments share."""
-
-    began_s: float
-    loud_s: float
-    loud_db: float
-    windows: list[Window] = field(default_factory=list)
-    reported: bool = False
+        if not self.windows:
+            raise EdgeError("too little of that sound was heard; wait for it to sound again")
+        return example_of(self.windows, self.model)
 
 
 class Moments:
     def __init__(self) -> None:
         self.recent: deque[Moment] = deque(maxlen=MOST_MOMENTS)
-        self._levels: deque[float] = deque(maxlen=ROOM_WINDOWS)
         self._numbers, self._ongoing = count(1), set[str]()
-        self._take: _Take | None = None
+        self._growing: dict[int, tuple[Moment, float]] = {}  # whose sound may go on, and where it ended so far
+        self._accounted_s = 0.0  # no sound that began before this gets a row of its own
+        self._loud_s = -LONGEST_S
 
-    def push(self, time: float, window: Window, events: list[Event], model: Model) -> None:
-        """`events` are those that this window decided."""
-        level, levels, take = decibels(window.power), self._levels, self._take
-        rises = len(levels) > 1 and level >= max(min(levels[-1], levels[-2]) + RISE_DB, QUIETEST_DB)
-        if not take and rises and level >= min(levels) + LOUD_DB:
-            take = _Take(time, time, min(levels) + LOUD_DB, reported=bool(self._ongoing))
-        levels.append(level)
-        for event in self.note(events):
-            if not take or time - take.began_s > ONSET_S:
-                take = _Take(time, time, level - RISE_DB)
-            take.reported = True
-            self.recent.append(Moment(next(self._numbers), model, take.windows, event.label, event.score))
-        if take:
-            take.windows.append(window)
-            take.loud_s = time if level >= take.loud_db else take.loud_s
-            if time - take.began_s >= LONGEST_S or time - take.loud_s >= (model.bundle.window_hops - 0.5) * model.hop_s:
-                if not take.reported:
-                    self.recent.append(Moment(next(self._numbers), model, take.windows))
-                take = None
-        self._take = take
-
-    def note(self, events: list[Event]) -> list[Event]:
-        """Notes which events go on, and gives the starts."""
+    def push(self, listener: Listener, events: list[Event]) -> None:
+        now, model = listener.time, listener.setup.model
         for event in events:
             (self._ongoing.add if event.type == "start" else self._ongoing.discard)(event.label)
-        return [event for event in events if event.type == "start"]
+            self._accounted_s = max(self._accounted_s, event.onset + event.duration)
+            if event.type == "start":
+                moment = self._added(model, event.onset, event.label, event.score)
+                self._growing[moment.number] = moment, 0
+        if listener.rise_db >= LOUD_DB:
+            self._loud_s = now
+        if not self._growing and (self._ongoing or now - self._loud_s > LONGEST_S):
+            return
+        sounds = listener.segmenter.sounds(now - 2 * LONGEST_S)
+        for moment, offset in list(self._growing.values()):
+            whole = Sound(moment.onset, now, 0)
+            sound = next((one for one in sounds if one.offset > moment.onset + 0.01), whole)
+            sound = Sound(max(sound.onset, moment.onset), min(sound.offset, moment.onset + LONGEST_S), 0)
+            if sound.offset > offset:
+                moment.windows, self._growing[moment.number] = listener.windows_of(sound), (moment, sound.offset)
+            if now - sound.offset > GAP_S:
+                del self._growing[moment.number]
+        for sound in sounds:
+            over = now - sound.offset > model.window_s or now - sound.onset > LONGEST_S
+            if sound.onset > self._accounted_s and sound.rise_db >= LOUD_DB and over and not self._ongoing:
+                self._added(model, sound.onset).windows = listener.windows_of(sound)
+                self._accounted_s = max(sound.offset, now - GAP_S)
+
+    def _added(self, model: Model, onset: float, label: str | None = None, score: float = 0) -> Moment:
+        self.recent.append(Moment(next(self._numbers), model, onset, label, score))
+        return self.recent[-1]

@@ -22,7 +22,7 @@ DECIBELS = (-100, -20)
 
 class View(Output):
     def __init__(self) -> None:
-        self._moments, self._noted_s = Moments(), -1.0
+        self._moments = Moments()
         self._columns: deque[tuple[int, list[int]]] = deque(maxlen=MOST_COLUMNS)
         self._numbers, self._rest, self._watched_until = count(1), np.zeros(0, np.float32), 0.0
         self._setup: Setup | None = None
@@ -35,10 +35,7 @@ class View(Output):
             if self._setup and self._setup.model is not listener.setup.model:
                 self._moments = Moments()
             self._setup, self._revision = listener.setup, self._revision + 1
-        for at, window in [pair for pair in listener.recent if pair[0] > self._noted_s]:
-            self._moments.push(at, window, [event for event in update.events if event.time == at], listener.setup.model)
-        self._moments.note(update.events)
-        self._noted_s = listener.time
+        self._moments.push(listener, update.events)
         self._now = {
             "device": update.device,
             "trouble": update.trouble,

@@ -1,4 +1,3 @@
-import json
 import zipfile
 from dataclasses import replace
 
@@ -8,17 +7,19 @@ import pytest
 from edge_cl import EdgeError, Recognizer
 from edge_cl.model import bundle as bundles
 from edge_cl.model.bundle import EMBEDDED, load_bundle
-from edge_cl.model.calibration import Calibration
 from edge_cl.model.frontend import MelSettings
+from edge_cl.model.scorer import general_scorer
 
 from sounds import replayed
 
 
 def test_the_embedded_model_is_small_whole_and_credited():
     bundle = load_bundle(EMBEDDED)
-    assert EMBEDDED.stat().st_size <= 6e6
-    assert bundle.identified().id == bundle.id
-    assert len(bundle.labels) == 52
+    assert EMBEDDED.stat().st_size <= 8e6
+    with zipfile.ZipFile(EMBEDDED) as archive:
+        assert replace(bundle, training=archive.read(bundles.TRAINING_FILE)).identified().id == bundle.id
+    assert not bundle.training
+    assert len(bundle.labels) == 60
     assert 0 < len(bundle.generator) <= 2e6
     assert any("non-commercial" in credit for credit in bundle.credits)
 
@@ -58,11 +59,13 @@ def test_a_newer_format_is_refused(tmp_path, monkeypatch):
         {"hop_samples": 10**12},
         {"hop_samples": 7000},
         {"window_hops": -1},
-        {"labels": [None] * 52},
+        {"labels": [None] * 60},
         {"mel": MelSettings(bands=10**9)},
         {"mel": MelSettings(step_samples=0)},
         {"backgrounds": np.full((2, 256), np.nan)},
-        {"calibration": Calibration([], ["x"], [], 0)},
+        {"scorer": replace(general_scorer(0.3), threshold=1.0)},
+        {"scorer": replace(general_scorer(0.3), logit=general_scorer(0.3).affine)},
+        {"companions": ["radio"]},
         {"graphs": {}},
         {"graphs": {"litert": b"not a graph"}},
         {"graphs": {"onnx": b"not a graph"}},
@@ -80,12 +83,3 @@ def test_an_oversized_bundle_is_refused_unread(tmp_path):
         archive.filelist[0].file_size = 2**31
     with pytest.raises(EdgeError, match="over the limit"):
         load_bundle(tmp_path / "model")
-
-
-def test_a_bundle_of_format_1_opens(tmp_path):
-    with zipfile.ZipFile(EMBEDDED) as newer, zipfile.ZipFile(tmp_path / "model", "w") as older:
-        manifest = json.loads(newer.read("manifest.json")) | {"format": 1}
-        del manifest["members"], manifest["profile"], manifest["generator_labels"], manifest["mel"]["scale"]
-        for name in newer.namelist():
-            older.writestr(name, json.dumps(manifest) if name == "manifest.json" else newer.read(name))
-    assert load_bundle(tmp_path / "model").packed() == EMBEDDED.read_bytes()

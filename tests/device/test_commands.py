@@ -14,7 +14,7 @@ import soxr
 from edge_cl.model.bundle import EMBEDDED
 
 from command import HOST_ONLY, argv, failure, records, run
-from sounds import RATE, bell, noise, pcm, scene, takes, write
+from sounds import RATE, bell, noise, pcm, replayed, scene, takes, write
 
 
 def rings(events):
@@ -24,17 +24,17 @@ def rings(events):
 def test_teach_enrol_listen_classify_status_forget(tmp_path, two_rings):
     examples = [write(tmp_path / f"{i}.wav", take) for i, take in enumerate(takes(bell()))]
     recording = write(tmp_path / "scene.flac", two_rings)
-    write(tmp_path / "clips" / "rain" / "A.WAV", noise(2, level=0.1))
+    write(tmp_path / "clips" / "rain" / "A.WAV", replayed("rain", 0))
     (tmp_path / "clips" / "rain" / "._A.WAV").write_bytes(b"resource fork")
     run("teach", "bell", *examples)
     run("enroll-domain", "hall", "--from", write(tmp_path / "hall.wav", noise(12)), "--from", tmp_path / "clips")
-    events = records("listen", recording)
+    events = records("listen", recording, "--exclude", "doorbell")
     assert [(event["type"], event["label"], event["domain"]) for event in events] == [
         ("start", "bell", "hall"),
         ("end", "bell", "hall"),
     ] * 2
     assert "timestamp" not in events[0]
-    assert records("listen", recording, "--exclude", "dog,bell") == []
+    assert records("listen", recording, "--exclude", "doorbell,bell") == []
     assert records("listen", recording, "--only", "bell", "--sensitivity", "0", "--sensitivity", "bell=0.5") == events
     (guess,) = records("classify", recording)
     assert (guess["file"], guess["label"], guess["confident"]) == (str(recording), "bell", True)
@@ -137,7 +137,7 @@ def test_one_bad_file_does_not_stop_classify(tmp_path):
 
 @pytest.mark.parametrize(
     "damage",
-    [None, lambda data: b"", lambda data: data[:-500], lambda data: data[:-9999] + bytes(99) + data[-9900:]],
+    [None, lambda data: b"", lambda data: data[:-500], lambda data: data[:99_900] + bytes(100) + data[100_000:]],
     ids=["missing", "empty", "cut short", "overwritten"],
 )
 def test_a_bad_bundle_gets_one_line(tmp_path, damage):

@@ -3,8 +3,7 @@ import pytest
 
 from edge_cl import EdgeError, Recognizer
 from edge_cl.detect.choices import Choices
-from edge_cl.detect.events import DEFAULT_THRESHOLD, EventTracker
-from edge_cl.detect.surroundings import Surroundings
+from edge_cl.detect.events import EventTracker
 from edge_cl.synth.rooms import recoloured
 from edge_cl.synth.sounds import Beeper
 
@@ -38,29 +37,15 @@ def test_sounds_overlap_and_all_end_with_the_stream():
     assert events == [("start", "dog", 0), ("start", "cat", 0.5), ("end", "dog", 1), ("end", "cat", 1)]
 
 
-def test_doubt_delays_a_start_but_does_not_end_an_event():
-    tracker = EventTracker({"dog": 0.6})
-    said = [tracker.push({"dog": 0.7}, 10.0 * hop, None, doubt) for hop, doubt in enumerate((1, 0, 9))]
-    assert [[event.type for event in events] for events in said] == [[], ["start"], []]
-
-
-def test_what_is_no_louder_than_before_is_doubted_and_more_so_in_music():
-    def doubt(earlier_power, music):
-        surroundings = Surroundings(0.48)
-        for _ in range(20):
-            surroundings.context(earlier_power)
-            surroundings.doubt(music)
-        surroundings.context(1e-2)
-        return surroundings.doubt(0)
-
-    assert doubt(1e-4, 0) == doubt(1e-4, 0.5) == 0
-    assert 1 < doubt(1e-2, 0) < doubt(1e-2, 0.5)
+def test_a_sound_that_is_surest_at_its_beginning_and_its_end_is_one_event():
+    assert [kind for kind, *_ in track({"dog": 0.9}, {}, {}, {}, {}, {"dog": 0.9})] == ["start", "end"]
 
 
 def test_sensitivity_overall_and_per_label():
-    limits = Choices(None, ["hen"], 0.8, {"dog": 0.5, "cat": 0.1}).thresholds(["dog", "cat", "cow", "hen"])
+    limits = Choices(None, ["hen"], 0.8, {"dog": 0.5, "cat": 0.1}).thresholds(["dog", "cat", "cow", "hen"], 0.6)
     assert limits["cow"] < limits["dog"] < limits["cat"]
-    assert limits["dog"] == pytest.approx(DEFAULT_THRESHOLD)
+    assert limits["dog"] == pytest.approx(0.6)
+    assert limits["cow"] < 0.3 and limits["cat"] > 0.9
     assert "hen" not in limits
 
 
@@ -86,7 +71,7 @@ def test_nothing_raises_nothing(kind, level):
 @pytest.mark.parametrize("offset", [0.0, 0.17, 0.33])
 def test_level_and_position_do_not_matter(taught, decibels, offset):
     audio = scene(10, {3 + offset: bell()}) * 10 ** (decibels / 20) / 0.05
-    (event,) = starts(taught.listen(audio))
+    (event,) = starts(taught.listen(audio, exclude=["doorbell"]))
     assert event.label == "bell"
     assert 0 < event.time - 3 - offset <= 1.5
 

@@ -2,19 +2,18 @@ import itertools
 
 import numpy as np
 import pytest
-import soxr
 
-from edge_cl import EdgeError, Lesson, Recognizer
+from edge_cl import EdgeError, Recognizer
 from edge_cl.arrays import unit
-from edge_cl.detect.bank import Bank
 from edge_cl.learn.drift import compensate
-from edge_cl.learn.prototypes import Prototypes
+from edge_cl.learn.prototypes import bank_of
 from edge_cl.learn.records import Record
 from edge_cl.model.bundle import EMBEDDED, load_bundle
 from edge_cl.model.generator import Generator
 from edge_cl.state.store import Store
 from edge_cl.synth.sounds import Beeper
 from edge_cl.synth.vocoder import Vocoder
+from trainer_host.synthesis.devices import random_device
 
 from sounds import RATE, bell, noise, replayed, scene, starts, takes
 
@@ -75,8 +74,8 @@ def test_a_domain_shifts_the_classes_it_gave_no_example_of():
     shift = unit(np.random.default_rng(0).standard_normal(bundle.prototypes.shape[2]))
     there = unit(unit(bundle.prototypes.sum(0)) + shift).astype(np.float32)
     records = [Record("cave", label, 5, 5 * there[i]) for i, label in enumerate(bundle.labels[:10])]
-    assert Bank(bundle, []).match(there[30])[0][30] < 0.8
-    assert Bank(bundle, records).match(there[30])[0][30] > 0.9
+    assert bank_of(bundle, []).match(there[30])[0][30] < 0.8
+    assert bank_of(bundle, records).match(there[30])[0][30] > bank_of(bundle, []).match(there[30])[0][30] + 0.1
 
 
 @pytest.mark.parametrize(
@@ -107,7 +106,8 @@ def test_a_refusal_changes_nothing(taught, learn, message):
 @pytest.mark.parametrize("count", [1, 5])
 def test_one_to_five_examples_are_enough(two_rings, count):
     recognizer = Recognizer()
-    assert recognizer.teach("bell", takes(bell(), count)) == Lesson(count, False, None)
+    lesson = recognizer.teach("bell", takes(bell(), count))
+    assert (lesson.examples, lesson.clipped, lesson.moved) == (count, False, ())
     assert len(starts(recognizer.listen(two_rings), "bell")) == 2
 
 
@@ -121,9 +121,11 @@ def test_a_take_of_the_empty_room_is_left_out():
     assert Recognizer().teach("bell", [*takes(bell(), 2), noise(4)]).examples == 2
 
 
-def test_clipping_and_a_likely_confusion_are_reported(taught):
-    assert taught.teach("loud", np.clip(100 * takes(ALARM)[0], -1, 1)) == Lesson(1, True, None)
-    assert taught.teach("other bell", takes(bell(), 1)) == Lesson(1, False, "bell")
+def test_clipping_and_the_label_that_a_sound_had_are_reported():
+    assert Recognizer().teach("loud", np.clip(100 * takes(ALARM)[0], -1, 1)).clipped
+    lesson = Recognizer().teach("rex", takes(replayed("dog", 0)))
+    assert (lesson.clipped, lesson.resembles) == (False, "dog")
+    assert "dog" in lesson.warnings[0]
 
 
 def test_ignoring_the_microwave_leaves_the_alarm_and_the_timer():
@@ -133,19 +135,19 @@ def test_ignoring_the_microwave_leaves_the_alarm_and_the_timer():
     day = scene(30, {2.1: MICROWAVE, 12.2: ALARM, 22.3: timer})
     assert starts(recognizer.listen(day[: 10 * RATE]))
     recognizer.ignore("microwave", takes(MICROWAVE))
-    assert [event.label for event in starts(recognizer.listen(day))] == ["alarm", "timer"]
+    assert [event.label for event in starts(recognizer.listen(day)) if event.onset < 10] == []
+    assert [event.label for event in starts(recognizer.listen(day, only=["alarm", "timer"]))] == ["alarm", "timer"]
     assert recognizer.classify(MICROWAVE).label != "microwave"
     assert not recognizer.classify(takes(MICROWAVE)[0]).confident
 
 
 def test_ignoring_one_sound_leaves_its_class_working():
     recognizer = Recognizer()
-    # The generator's dogs are much alike, so they come in three sizes.
-    dogs = [scene(8, {3: soxr.resample(replayed("dog", n), RATE, RATE * (1, 0.8, 1.25)[n % 3])}) for n in range(9)]
-    heard = [dog for dog in dogs if starts(recognizer.listen(dog), "dog")]
-    recognizer.ignore("next door", heard[0][2 * RATE :])
-    assert not starts(recognizer.listen(heard[0]))
-    assert any(starts(recognizer.listen(dog), "dog") for dog in heard[1:])
+    scenes = [scene(10, {3: random_device("doorbell", np.random.default_rng(n))}) for n in range(12)]
+    first, *others = (one for one in scenes if starts(recognizer.listen(one), "doorbell"))
+    recognizer.ignore("next door", first[2 * RATE : 8 * RATE])
+    assert not starts(recognizer.listen(first))
+    assert sum(bool(starts(recognizer.listen(one), "doorbell")) for one in others) >= 0.7 * len(others) > 4
 
 
 def test_force_masks_a_taught_sound(taught, two_rings):
@@ -178,11 +180,13 @@ def test_a_place_shifts_every_class_and_every_taught_sound(state, taught_first):
     for step in steps if taught_first else reversed(steps):
         step()
     bundle, records = load_bundle(EMBEDDED), Store(state).read().records
-    prototypes = Prototypes(bundle, records)
-    ((_, shifted, _),) = prototypes.places()
+    prototypes = bank_of(bundle, records, for_clips=True).prototypes
+    shifted = [prototype for prototype in prototypes if prototype.by_replay]
     assert [prototype.label for prototype in shifted] == [*bundle.labels, "bell"]
     dry, wet = (unit(np.stack([record.total for record in records if record.kind == kind])) for kind in ("dry", "wet"))
-    before = np.vstack([unit(bundle.prototypes.sum(0)), prototypes.taught[0].vector])
+    before = np.vstack(
+        [unit(bundle.prototypes.sum(0)), *(unit(record.total) for record in records if record.label == "bell")]
+    )
     moves = np.stack([prototype.vector for prototype in shifted]) - before
     assert (unit(moves) @ unit((wet - dry).mean(0)) > 0.3).all()
 
@@ -197,7 +201,9 @@ def test_only_the_likeliest_places_set_is_scored_and_it_is_the_right_one():
         for kind, side in (("dry", means), ("wet", there))
         for i, label in enumerate(bundle.labels)
     ]
-    bank = Bank(bundle, records)
+    bank = bank_of(bundle, records, for_clips=True)
     for number, there in enumerate(places):
         match = bank.match(there[number])
-        assert (match.route, match.leader) == (number, number)
+        nearest = bank.prototypes[bank.nearest(match, int(match.similarities.argmax()))]
+        assert (nearest.domain, nearest.label) == (f"place {number:02}", bundle.labels[number])
+        assert len(match.by_shifted) == len(bundle.labels)

@@ -17,7 +17,7 @@ from edge_cl.outputs.mqtt import Topics
 
 from command import failure, records, run
 from rigs import Running, free_port, program, wait_for
-from sounds import bell, noise, pcm, scene, takes, write
+from sounds import bell, noise, pcm, replayed, scene, takes, write
 
 RING = pcm(scene(9.6, {3: bell()}))
 CONFIGS = "homeassistant/binary_sensor/edge-cl-hall/"
@@ -72,7 +72,7 @@ def test_sensors_come_and_go_with_what_is_learned(taught, broker):
     with listening(broker.url) as listener:
         listener.send(RING)
         wait_for(lambda: "bell" in sensors(broker))
-        taught.teach(odd, takes(bell()))
+        taught.teach(odd, takes(replayed("frog", 0)))
         taught.forget("bell")
         listener.send(RING)
         wait_for(lambda: sensors(broker) == set(taught.labels))

@@ -132,3 +132,13 @@ def test_a_released_state_on_a_custom_model_keeps_it(released):
     sql(released, "DELETE FROM tallies", f"UPDATE model SET id = '{own}'")
     with pytest.raises(EdgeError, match="custom model"):
         Recognizer().update()
+
+
+def test_the_state_moves_to_the_embedded_model_by_its_map_and_keeps_every_lesson(released, monkeypatch):
+    monkeypatch.setattr("edge_cl.learn.update.made_up_sounds", None)
+    recognizer = Recognizer()
+    assert recognizer.update() > 0.9
+    assert "smoke_alarm" in recognizer.labels
+    for name in ("front_bell", "timer"):
+        assert starts(recognizer.listen(take(name, 3)), name)
+    assert not starts(recognizer.listen(take("kettle_beep", 3)))

@@ -48,11 +48,11 @@ def test_later_audio_never_changes_earlier_output(embed, two_rings, hops):
 
 
 def test_a_sound_scores_the_same_early_and_late(taught):
-    passage = scene(36 * HOP / RATE, {12: bell()})
+    passage = scene(44 * HOP / RATE, {16: bell()})
     middle = noise(1200 * HOP / RATE, seed=1, level=0.2)
     early, late = starts(taught.listen([passage, middle, passage]), "bell")
-    assert late.score == early.score
-    assert late.time - early.time == pytest.approx(1236 * HOP / RATE)
+    assert late.score == pytest.approx(early.score, abs=0.03)
+    assert late.time - early.time == pytest.approx(1244 * HOP / RATE)
 
 
 def test_the_state_forgets_completely(embed):

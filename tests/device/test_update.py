@@ -9,7 +9,7 @@ from edge_cl import EdgeError, Recognizer
 from edge_cl.arrays import unit
 from edge_cl.learn import update as migration
 from edge_cl.learn.transfer import Transfer
-from edge_cl.model.bundle import EMBEDDED, load_bundle
+from edge_cl.model.bundle import EMBEDDED, Map, load_bundle
 from edge_cl.state.store import Store
 
 from command import failure, run
@@ -40,14 +40,14 @@ def test_update_carries_everything_and_undo_brings_the_old_model_back(taught, st
     taught.enroll_domain("hall", noise(11))
     taught.ignore("hiss", np.random.default_rng(0).standard_normal(2 * RATE) / 10)
     new, before, saved = variant(tmp_path / "new", low_hz=200), taught.status(), Store(state).read()
-    listener, events = taught.listener(), list(taught.listen(two_rings))
+    listener, events = taught.listener(sensitivity=0.7), list(taught.listen(two_rings))
     write(tmp_path / "audio" / "day.wav", scene(20, {3: bell()}))
     assert "edge-cl update" in failure("listen", "-", "--model", new)
     assert "Moved to model" in run("update", new, "--from", tmp_path / "audio", prelude=FEW_SOUNDS).stdout
     after = Recognizer().status()
     assert after["model"] == load_bundle(new).id
     assert all(after[key] == before[key] for key in ("taught", "ignored", "domains"))
-    assert [(e.label, e.domain) for e in starts(listener.push(two_rings))] == [("bell", "hall")] * 2
+    assert [(e.label, e.domain) for e in starts(listener.push(two_rings), "bell")] == [("bell", "hall")] * 2
 
     Recognizer(tmp_path / "again", new).teach("bell", takes(bell()))
     again, old, carried = (
@@ -62,6 +62,18 @@ def test_update_carries_everything_and_undo_brings_the_old_model_back(taught, st
     assert list(Recognizer().listen(two_rings)) == events
 
 
+def test_the_sounds_that_a_map_cannot_carry_are_named_and_nothing_changes(taught, state, tmp_path):
+    taught.teach("hiss", np.random.default_rng(0).standard_normal(2 * RATE) / 10)
+    bundle, before = load_bundle(EMBEDDED), taught.status()
+    (own,) = (unit(record.total) for record in Store(state).read().records if record.label == "bell")
+    blind = Map(np.eye(len(own), dtype="f4") - 0.6 * np.outer(own, own), 0.9)
+    replace(bundle, mel=replace(bundle.mel, low_hz=51), maps={bundle.id: blind}).identified().save(tmp_path / "new")
+    with pytest.raises(EdgeError, match="would lose the taught 'bell', so"):
+        taught.update(tmp_path / "new")
+    assert Recognizer().status() == before
+    assert taught.update(tmp_path / "new", force=True) == 0.9
+
+
 def test_a_poor_transfer_changes_nothing(taught, tmp_path):
     before = taught.status()
     with pytest.raises(EdgeError, match="is poor"):
@@ -72,7 +84,7 @@ def test_a_poor_transfer_changes_nothing(taught, tmp_path):
 def test_an_update_that_would_mask_a_taught_sound_is_refused(taught, state, tmp_path):
     bundle, (record,) = load_bundle(EMBEDDED), Store(state).read().records
     replace(bundle, backgrounds=np.vstack([bundle.backgrounds, unit(record.total)])).identified().save(tmp_path / "new")
-    with pytest.raises(EdgeError, match="would mask the taught 'bell'"):
+    with pytest.raises(EdgeError, match="would lose the taught 'bell'"):
         taught.update(tmp_path / "new")
     assert taught.update(tmp_path / "new", force=True) == 1
     np.testing.assert_array_equal(Store(state).read().records[0].total, record.total)

@@ -8,7 +8,6 @@ import threading
 from contextlib import suppress
 
 from playwright.sync_api import expect
-from test_web import page  # noqa: F401
 
 from rigs import Running, free_port, wait_for
 from sounds import noise, pcm
@@ -37,7 +36,7 @@ def collected(receive):
     return parts
 
 
-def test_every_output_says_a_warning_and_that_nothing_is_heard(pulse, broker, page, tmp_path):  # noqa: F811
+def test_every_output_says_a_warning_and_that_nothing_is_heard(pulse, broker, page, tmp_path):
     flag, hooked, port, messages = tmp_path / "flag", tmp_path / "hooked", free_port(), broker.watch()
     hooked.touch()
     systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -56,7 +55,7 @@ def test_every_output_says_a_warning_and_that_nothing_is_heard(pulse, broker, pa
         wait_for(lambda: says("".join(hooked.read_text().splitlines()[-1:])))
         wait_for(lambda: statuses and told in statuses[-1] and (WARNING in statuses[-1]) == bool(warnings))
         expect(page.locator("#health")).to_have_text(shown)
-        assert (WARNING in page.locator("#trouble").text_content()) == bool(warnings)
+        wait_for(lambda: (WARNING in page.locator("#trouble").text_content()) == bool(warnings))
 
     pulse.hum()
     with systemd, pulse.running("listen", "--json", *words, prelude=warning_while(flag)) as listener:

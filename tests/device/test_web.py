@@ -6,32 +6,18 @@ import os
 import socket
 
 import numpy as np
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from edge_cl import Recognizer
 from edge_cl.synth.sounds import Beeper
 
 from command import failure
-from rigs import Running, free_port, program, wait_for
+from rigs import Running, free_port, wait_for
 from sounds import RATE, bell, noise, pcm, replayed, scene
 
-QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 TOKEN = "correct-horse-battery"
 OWN = {"X-Edge-Cl": "page", "Content-Type": "application/json"}
 expect.set_options(timeout=90_000)
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET_BROWSER).new_page()
-        page.set_default_timeout(90_000)
-        page.faults = []
-        page.on("pageerror", page.faults.append)
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or page.faults.append(request))
-        yield page
-        assert not page.faults
 
 
 def piped(port, *words):
@@ -100,17 +86,17 @@ def test_a_phone_needs_the_token_and_can_name_a_sound(page):
 
 
 def test_a_correction_to_a_known_class_holds_for_the_next_sound():
-    port, bark = free_port(), pcm(scene(9.6, {4: replayed("dog", 1)}))
+    port, call = free_port(), pcm(scene(9.6, {4: replayed("rooster", 0)}))
     with piped(port) as listener:
-        listener.send(bark)
+        listener.send(call)
         wait_for(lambda: len(listener.lines) == 2)
         (moment,) = wait_for(lambda: ask(port, "/api/now")[1]["moments"])
         assert ask(port, "/api/name", {"moment": moment["number"], "name": "coughing"})[0] == 200
-        listener.send(bark)
+        listener.send(call)
         wait_for(lambda: listener.starts("coughing"))
         listener.process.stdin.close()
         listener.wait()
-    assert [event["label"] for event in listener.starts()] == ["dog", "coughing"]
+    assert [event["label"] for event in listener.starts()] == [moment["label"], "coughing"]
 
 
 def test_the_room_is_enrolled_from_the_stream():

@@ -99,12 +99,13 @@ def test_without_data_the_labels_are_the_models_own_and_a_state_moves_to_it(fold
     imported_bundle(folder / "bank.onnx", description, [], True, silent).save(tmp_path / "model")
     monkeypatch.setattr("edge_cl.learn.update.MADE_UP_SOUNDS", 200)
     monkeypatch.setattr("edge_cl.learn.update.LEAST_RECOGNISED", 0.2)
-    taught.update(tmp_path / "model", takes(bell(), 10))
+    taught.update(tmp_path / "model", takes(bell(), 10), force=True)
     assert taught.labels == ["Hum, low", "Whistle", "bell"]
     taught.enroll_domain("hall", [noise(12)])
+    taught.teach("bell", takes(bell()))  # as a forced update advises
     assert taught.classify(scene(3, {1: bell()})).label == "bell"
     assert [9 < event.time < 11 for event in starts(taught.listen(scene(20, {9: tone(1500)})), "Whistle")] == [True]
-    assert taught.undo() and taught.undo() and taught.status()["model"] == load_bundle(EMBEDDED).id
+    assert all(taught.undo() for _ in range(3)) and taught.status()["model"] == load_bundle(EMBEDDED).id
 
 
 def test_the_models_own_labels_do_not_compete_but_can_be_ignored(folder, tmp_path):

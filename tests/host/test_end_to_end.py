@@ -18,12 +18,17 @@ from edge_cl.model.runtimes import GRAPHS
 from edge_cl.profiles import Profile
 from edge_cl.synth.replay import Replay
 from edge_cl.synth.sounds import Beeper
+from trainer_host.data.corpus import load_corpora
 from trainer_host.data.readers import read_manifest
 from trainer_host.export.assemble import export_bundle
 from trainer_host.export.budgets import within_budgets
 from trainer_host.export.generator import packed_generator
 from trainer_host.export.parity import check_parity
+from trainer_host.export.upgrade import map_from
+from trainer_host.export.weights import learned_in
+from trainer_host.progress import silent
 from trainer_host.recipe_files import load_recipe
+from trainer_host.refit import refit
 from trainer_host.run import Run
 from trainer_host.train import train
 
@@ -216,3 +221,38 @@ train(recipe, read_manifest([Path("data")]), Path({str(tmp_path)!r}), cache=Path
 """
     subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
     assert (tmp_path / "metrics.json").exists()
+
+
+def test_a_bundle_holds_all_that_it_takes_to_refit_it_or_to_train_on(folder, model, tmp_path):
+    learned, recipe = learned_in(model)
+    original = Run.open(folder / "run")
+    assert (recipe, learned.data) == (original.recipe, original.learned().data) and learned.data
+    torch.testing.assert_close(learned.model["network"], original.learned().model["network"], atol=2e-3, rtol=2e-3)
+    refit(learned, recipe, read_manifest([folder / "data"]), tmp_path / "again", None, silent)
+    again = Run.open(tmp_path / "again").learned()
+    assert packed_generator(again, recipe, wanted=True) == load_bundle(model).generator
+    ours, theirs = (one.model["factory"]["prototypes"][0] for one in (again, original.learned()))
+    torch.testing.assert_close(ours @ ours.T, theirs @ theirs.T, atol=0.05, rtol=0)
+    brief = replace(recipe, start_from=str(model), epochs=1, crops_per_clip=1.0, learning_rate=1e-6, replay="none")
+    train(brief, read_manifest([folder / "data"]), tmp_path / "more")
+    assert json.loads((tmp_path / "more" / "metrics.json").read_text())["accuracy"][0][0] > 80
+
+
+def test_a_shipped_map_carries_a_taught_sound_with_no_audio_made_up(folder, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("trainer_host.export.upgrade.LEAST_SOUNDS", 200)
+    monkeypatch.setattr("edge_cl.learn.update.made_up_sounds", None)
+    old, trained = load_bundle(model), Run.open(folder / "run")
+    new = replace(old, mel=replace(old.mel, low_hz=150))
+    corpus = load_corpora(trained.clips, trained.recipe, trained.cache, silent).training
+    replace(new, maps={old.id: map_from(old, new, corpus, silent)}).identified().save(tmp_path / "new.bundle")
+    recognizer = Recognizer(model=model)
+    recognizer.teach("whistle", [scene(4, {1: example("whistle", 0)}, seed) for seed in range(3)])
+    assert recognizer.update(tmp_path / "new.bundle") > 0.6
+    assert recognizer.classify(scene(4, {1: example("whistle", 0)}, 9)).label == "whistle"
+
+
+def test_a_released_run_exports_without_its_data(tmp_path, caplog):
+    released = Run.open(shutil.copytree(Path(__file__).parents[1] / "released" / "own-run", tmp_path / "run"))
+    bundle = export_bundle(released, profile=Profile(runtime="onnx"))
+    assert bundle.labels == released.learned().labels
+    assert "general scorer" in caplog.text

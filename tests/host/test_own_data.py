@@ -94,7 +94,7 @@ def test_overlaps_keep_both_labels_and_gaps_are_background(folder):
         ((3, 4), "dog", ("cat",)),
         ((4, 5.25), "cat", ()),
     ]
-    assert (clips[5].span[0], clips[-1].span[1], {clip.label for clip in clips[5:]}) == (5.45, 50, {""})
+    assert (clips[5].span[0], clips[-1].span[1], {clip.label for clip in clips[5:]}) == (5.45, pytest.approx(50), {""})
     cached = Cache(folder / "cache", RATE)
     for clip in (*clips, clips[1])[::-1]:
         recording, (start, end) = cached(clip), (round(RATE * seconds) for seconds in clip.span)

@@ -1,5 +1,7 @@
 """A tiny Whisper with random weights, saved by the reference implementation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +18,6 @@ from trainer_host.models.whisper import WhisperLayers
 from trainer_host.progress import silent
 from trainer_host.recipe_files import load_recipe
 from trainer_host.teacher import Teacher
-from trainer_host.teacher_features import TeacherFeatures
 
 from sounds import RATE, bell, scene, write
 
@@ -49,11 +50,15 @@ def test_the_teacher_labels_the_unlabelled_and_fills_the_batches(whisper, tmp_pa
         return Cache(tmp_path, RATE)(Clip(path, label, str(path)))
 
     sounds = [recording(label, hz, seed) for label, hz in (("high", 3000), ("low", 400)) for seed in range(4)]
-    corpus = Corpus(["high", "low"], sounds, [recording("", 400, 9)], [], [])
-    teacher = Teacher(corpus, TeacherFeatures(whisper[0], [1, 2], CPU), silent)
+    corpus = Corpus(["high", "low"], sounds, [recording("", 400, 9), recording("", 401, 9)], [], [])
+    recipe = load_recipe("edge", [f"teacher={whisper[0]}, embedded", "teacher_layers=[1,2]"])
+    teacher = Teacher(corpus, recipe, CPU, silent)
     rng, number = np.random.default_rng(0), np.array([len(sounds)])
     ((high, low),) = teacher.opinions(number, np.zeros(1), np.full(1, RATE), Draws(rng))[1]
     assert low > 0.5 > 10 * high
+    told = Teacher(corpus, replace(recipe, candidates={"*/401-*": "high"}), CPU, silent)
+    guesses = told.opinions(number + np.arange(2), np.zeros(2), np.full(2, RATE), Draws(rng))[1]
+    np.testing.assert_allclose(guesses, [[high, low], [1, 0]], atol=1e-5)
     scenes = Scenes(corpus, load_recipe("edge"), CPU, teacher, 0.3)
     scenes.load(0)
     batch = scenes.batch(32, rng)

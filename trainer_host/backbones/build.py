@@ -16,18 +16,17 @@ from torch import Tensor, nn
 from edge_cl.arrays import Floats
 from edge_cl.errors import EdgeError
 from edge_cl.model.bundle import EMBEDDED, Bundle, load_bundle
-from edge_cl.model.calibration import Calibration
-from edge_cl.model.imported import SCORE_WEIGHT, Imported, Windowed
+from edge_cl.model.imported import OWN_GAIN, SCORE_WEIGHT, Imported, Windowed
 from edge_cl.model.runtimes import GRAPHS, Graph
 from edge_cl.synth.replay import made_up_sounds
 from trainer_host.backbones.description import Description
 from trainer_host.backbones.surgery import UNSCALED, Trimmed, trimmed
 from trainer_host.bank.factory import Factory, build_factory
-from trainer_host.bank.outcomes import gather_outcomes
+from trainer_host.bank.likeness import mean_likeness, outcomes_of
 from trainer_host.bank.recordings import Heard, Player
 from trainer_host.data.corpus import Corpus, load_corpora, usable_clips
 from trainer_host.data.manifest import Manifest
-from trainer_host.export.calibrate import calibrate
+from trainer_host.decisions.fit import fitted_scorer
 from trainer_host.progress import Track
 from trainer_host.recipe import Recipe
 from trainer_host.recipe_files import load_recipe
@@ -35,11 +34,8 @@ from trainer_host.whitening import principal_axes, whitening
 
 SHRINKAGE, EMBEDDING = 0.3, 128
 UNLABELLED_SHRINKAGE = 10.0  # without labels, the spread is also that between classes, and is hardly evened out
-CALIBRATION_PLAYS, MADE_UP_SOUNDS = 500, 600
-# With the model's own labels, a class's similarity is OWN_GAIN times the root of its score, and a score of 0.3 is
-# the default threshold.
-OWN_GAIN = 0.85
-OWN_CALIBRATION = Calibration([12, 0, -5.2], [12, 0, 0, -5.2], [12, 0, 0, -5.2], likeness=0.45)
+CALIBRATION_PLAYS, MADE_UP_SOUNDS = 1000, 600
+OWN_LIKENESS = 0.45  # as YAMNet has it; with no data, it cannot be measured
 
 
 class _Listening(Player):
@@ -65,27 +61,35 @@ def imported_bundle(file: Path, description: Description, data: Manifest, with_g
     imported, graph = _fitting(description, model)
     embedded, backbone = load_bundle(EMBEDDED), Windowed(graph, imported, description.pooled_hops)
     recipe, credits = _recipe(description), [description.credit]
-    if data:
-        clips = usable_clips(data, recipe)
-        credits += [credit for name, credit in recipe.credits.items() if any(clip.set == name for clip in clips)]
-        factory, labels, calibration = _from_data(backbone, clips, recipe, track)
-    else:
-        imported = replace(imported, own_labels=True)
+
+    def assembled(factory: Factory, labels: list[str], likeness: float) -> Bundle:
+        projection = np.vstack([factory.projection, factory.centre @ factory.projection])
+        bundle = replace(
+            factory.bare_bundle(labels, recipe, likeness),
+            mel=embedded.mel,
+            graphs={model.runtime: model.graph},
+            imported=replace(imported, projection=projection, own_labels=not data),
+            credits=list(dict.fromkeys(filter(None, credits + embedded.credits * with_generator))),
+        )
+        return (
+            replace(bundle, generator=embedded.generator, generator_labels=embedded.labels)
+            if with_generator
+            else bundle
+        )
+
+    if not data:
         names = _label_names(file, description.labels)
-        labels, calibration = [name for name in names if name not in description.background_labels], OWN_CALIBRATION
+        labels = [name for name in names if name not in description.background_labels]
         factory = _from_scores(backbone, names, labels, recipe, [embedded] * with_generator, track)
-    projection = np.vstack([factory.projection, factory.centre @ factory.projection])
-    bundle = replace(
-        factory.bare_bundle(labels, recipe),
-        mel=embedded.mel,
-        calibration=calibration,
-        graphs={model.runtime: model.graph},
-        imported=replace(imported, projection=projection),
-        credits=list(dict.fromkeys(filter(None, credits + embedded.credits * with_generator))),
-    )
-    if with_generator:
-        bundle = replace(bundle, generator=embedded.generator, generator_labels=embedded.labels)
-    return bundle.identified()
+        return assembled(factory, labels, OWN_LIKENESS).identified()
+    clips = usable_clips(data, recipe)
+    credits += [credit for name, credit in recipe.credits.items() if any(clip.set == name for clip in clips)]
+    with tempfile.TemporaryDirectory() as cache:
+        training, validation, _ = load_corpora(clips, recipe, Path(cache), track)
+        factory = build_factory(_Listening(backbone, training, recipe), recipe, track, SHRINKAGE)
+        likeness = mean_likeness(outcomes_of(_Listening(backbone, validation, recipe), factory, recipe))
+        bundle = assembled(factory, training.labels, likeness)
+        return replace(bundle, scorer=fitted_scorer(bundle, validation, recipe, track)).identified()
 
 
 def _recipe(description: Description) -> Recipe:
@@ -125,16 +129,6 @@ def _fitting(description: Description, model: Trimmed) -> tuple[Imported, Graph]
         kind = "log-mel patch" if patch else "waveform"
         raise EdgeError(f"the model does not take one {kind} as the preset describes it: {error}") from error
     return imported, graph
-
-
-def _from_data(
-    backbone: Windowed, clips: Manifest, recipe: Recipe, track: Track
-) -> tuple[Factory, list[str], Calibration]:
-    with tempfile.TemporaryDirectory() as cache:
-        training, validation, _ = load_corpora(clips, recipe, Path(cache), track)
-        factory = build_factory(_Listening(backbone, training, recipe), recipe, track, SHRINKAGE)
-        outcomes = gather_outcomes(_Listening(backbone, validation, recipe), factory, recipe, track)
-    return factory, training.labels, calibrate(outcomes)
 
 
 def _from_scores(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from edge_cl.arrays import Floats
 from edge_cl.synth.rooms import log_uniform, loudest_rms
+from edge_cl.synth.sounds import random_beeper
 from trainer_host.data.acoustics import Acoustics
 from trainer_host.data.cache import Recording
 from trainer_host.data.corpus import Corpus
@@ -19,7 +20,6 @@ from trainer_host.recipe import Recipe
 
 CLIP_HOPS = 10  # at most this much of a recording is played at a time
 GLIMPSE_S = (0.2, 1.0)
-LEAD_HOPS, TRAIL_HOPS = 6, 3  # of noise around a sound in a stream
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,11 @@ class Player:
         audio *= np.minimum(1, np.minimum(40 * ramp, 3 * (1 - ramp))) / np.float32(10 * loudest_rms(audio, rate))
         return np.pad(audio, (0, -count % self._hop))
 
+    def beeper(self) -> Floats:
+        rate = self._recipe.sample_rate
+        audio = np.resize(random_beeper(self.rng).play(3, rate), (CLIP_HOPS // 2 + 1) * self._hop)
+        return np.asarray(audio / np.float32(10 * loudest_rms(audio, rate)))
+
     def loud_moment(self, recording: Recording) -> int:
         return loud_moment(recording, self.rng)
 
@@ -69,14 +74,6 @@ class Player:
 
     def noise(self) -> Heard:
         return self._recorded("", self._acoustics.noise(CLIP_HOPS * self._hop, self._draws))
-
-    def stream(self, recording: Recording, over: Recording | None) -> Heard:
-        """A sound that begins at any moment of a hop after some seconds of noise, or of another sound."""
-        lead = LEAD_HOPS * self._hop - int(self.rng.integers(self._hop))
-        audio = np.pad(self.excerpt(recording), (lead, (LEAD_HOPS + TRAIL_HOPS) * self._hop - lead))
-        if over:
-            audio += np.resize(self.excerpt(over), len(audio)) * np.float32(10 ** self.rng.uniform(-0.6, 0.1))
-        return self.in_a_room(recording.clip.label, audio)
 
     def _recorded(self, label: str, row: Tensor) -> Heard:
         return self._heard(label, row, self._acoustics.heard(row, self._draws))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import torch
 from scipy import fft
@@ -20,6 +22,8 @@ NOISE_TAKES, NOISE_SECONDS = 240, 6
 MADE_UP_ROOMS, ECHO_S = 40, 0.96
 LEVEL_DBFS = (-56.0, -4.0)
 MOST_KNOTS = 8
+OVERDRIVE_DB = (-12.0, 10.0)  # of the loudest half second, over full scale
+CODEC_HZ, MU = (3400.0, 3950.0), 255  # G.711
 
 
 class Acoustics:
@@ -69,10 +73,31 @@ class Acoustics:
         """As `heard`, for a model that takes waveforms."""
         bins_hz = np.fft.rfftfreq(audio.shape[1], 1 / self._rate)
         gains = np.stack([np.interp(bins_hz, self._band_hz, np.sqrt(one)) for one in self._microphones(draws)])
-        return self._levelled(torch.fft.irfft(torch.fft.rfft(audio) * draws.tensor(gains), audio.shape[1]), draws)
+        audio = torch.fft.irfft(torch.fft.rfft(audio) * draws.tensor(gains), audio.shape[1])
+        return self._spoilt(self._levelled(audio, draws), draws)[0]
 
     def _levelled(self, audio: Tensor, draws: Draws) -> Tensor:
         return audio * draws.column(10 ** (draws.uniform(*LEVEL_DBFS) / 20)) / self.levels(audio)
+
+    def _spoilt(self, audio: Tensor, draws: Draws) -> tuple[Tensor, Floats]:
+        """Some rows clipped, and some through a camera's codec; and which are either."""
+        clipped, coded = draws.chance(self._recipe.clipping_chance), draws.chance(self._recipe.codec_chance)
+        drive, after = 10 ** (draws.uniform(*OVERDRIVE_DB) / 20), 10 ** draws.uniform(-2, 2).clip(max=0)
+        if clipped.any():
+            own = audio[rows := draws.tensor(np.flatnonzero(clipped))]
+            audio[rows] = (own * draws.column(drive[clipped]) / self.levels(own)).clamp(-1, 1) * draws.column(
+                after[clipped]
+            )
+        edge_hz = draws.uniform(*CODEC_HZ)
+        if coded.any():
+            own, size = audio[rows := draws.tensor(np.flatnonzero(coded))], audio.shape[1]
+            bins_hz = torch.fft.rfftfreq(size, 1 / self._rate, device=audio.device)
+            band = ((draws.column(edge_hz[coded]) - bins_hz) / 150).clamp(0, 1)
+            own = torch.fft.irfft(torch.fft.rfft(own) * band, size).clamp(-1, 1)
+            steps = ((MU * own.abs()).log1p() * (127 / math.log1p(MU))).round()
+            own = own.sign() * (steps * (math.log1p(MU) / 127)).expm1() / MU
+            audio[rows] = torch.fft.irfft(torch.fft.rfft(own) * band, size)
+        return audio, clipped | coded
 
     def _microphones(self, draws: Draws) -> Floats:
         """[batch, bands] of gains in power: an uneven response, often with the ends cut off."""
@@ -90,25 +115,33 @@ class Acoustics:
 
     def heard(self, audio: Tensor, draws: Draws) -> Tensor:
         """Log-mel frames at a random level, half of them with the electronics' own hiss, which no filter removes."""
-        power = self.recorded(self._levelled(audio, draws), draws)
-        hiss = draws.tensor((10 ** draws.uniform(-12, -8.5) * draws.chance(0.5))[:, None, None])
+        audio, spoilt = self._spoilt(self._levelled(audio, draws), draws)
+        last = spoilt & draws.chance(0.6)  # nothing filters it, or adds to it, afterwards
+        power = self.frontend.power(audio) * draws.tensor(np.where(last[:, None], 1, self._microphones(draws))[:, None])
+        hiss = draws.tensor((10 ** draws.uniform(-12, -8.5) * (draws.chance(0.5) & ~last))[:, None, None])
         source = torch.Generator(draws.device).manual_seed(int(draws.rng.integers(2**62)))
         flicker = -torch.rand(power.shape, generator=source, device=draws.device).neg().log1p()
         return self.frontend.compress(power.addcmul(flicker, hiss))
 
     def _take(self, index: int) -> Floats:
-        rng, size = np.random.default_rng([self._recipe.seed, index]), NOISE_SECONDS * self._rate
-        take = room_tone(size, self._rate, rng)
-        if self._corpus.noise and rng.random() < 0.65:
-            source = self._corpus.noise[rng.integers(len(self._corpus.noise))]
-            length = fft.next_fast_len(int(size * np.exp(rng.uniform(-0.4, 0.4))), real=True)
-            count = min(length, source.num_samples)
-            piece = np.resize(source.read(int(rng.integers(source.num_samples - count + 1)), count), length)
-            recorded = recoloured(fft.irfft(fft.rfft(piece), size), rng, rng.normal(0, 1.2), rng.uniform(0, 4))
-            take = recorded + take * np.float32(10 ** rng.uniform(-2, -0.3))
-            if source.clip.span and index % 2:  # the gaps of the user's own recordings are also heard as they are
-                take = np.resize(piece, size) / (rms(piece) + 1e-6)
-        return take
+        return noise_take(
+            self._corpus, NOISE_SECONDS * self._rate, self._rate, np.random.default_rng([self._recipe.seed, index])
+        )
+
+
+def noise_take(corpus: Corpus, size: int, rate: int, rng: np.random.Generator) -> Floats:
+    """Room tone, mostly under some of the corpus's noise, at about unit level."""
+    take = room_tone(size, rate, rng)
+    if corpus.noise and rng.random() < 0.65:
+        source = corpus.noise[rng.integers(len(corpus.noise))]
+        length = fft.next_fast_len(int(size * np.exp(rng.uniform(-0.4, 0.4))), real=True)
+        count = min(length, source.num_samples)
+        piece = np.resize(source.read(int(rng.integers(source.num_samples - count + 1)), count), length)
+        recorded = recoloured(fft.irfft(fft.rfft(piece), size), rng, rng.normal(0, 1.2), rng.uniform(0, 4))
+        take = recorded + take * np.float32(10 ** rng.uniform(-2, -0.3))
+        if source.clip.span and rng.random() < 0.5:  # the gaps of the user's own recordings are also heard as they are
+            take = np.resize(piece, size) / (rms(piece) + 1e-6)
+    return take
 
 
 def masked(mel: Tensor, axis: int, chance: float, draws: Draws) -> Tensor:

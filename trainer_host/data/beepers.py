@@ -14,7 +14,7 @@ from trainer_host.data.draws import Draws
 from trainer_host.data.stock import Stock
 
 KINDS = 3000
-PITCH_BINS, TIME_BINS = 32, 7
+PITCH_BINS, TIME_BINS = 48, 9
 CODE_SIZE = PITCH_BINS + 2 * TIME_BINS + 2
 
 

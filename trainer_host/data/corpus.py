@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import logging
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,18 +40,36 @@ class Corpus:
     rooms: list[Recording]
     noise: list[Recording]
 
+    @cached_property
+    def classes(self) -> list[str]:
+        """The labels, and then those of the supporting sets, which are trained on but never reported."""
+        return [*self.labels, *sorted({recording.clip.support_label for recording in self.unlabelled} - {""})]
+
+    def class_numbers(self, recordings: list[Recording]) -> Floats:
+        """-1 for a recording of no class."""
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return np.array([numbers.get(r.clip.label or r.clip.support_label, -1) for r in recordings])
+
 
 class Corpora(NamedTuple):
     training: Corpus
     validation: Corpus
     scored: Corpus
 
+    def digest(self, earlier: str = "") -> str:
+        """Of the content, the labels and the split of all that is learned from, wherever it lies."""
+        parts = [
+            sorted((r.file.name, r.clip.label) for r in (*c.sounds, *c.unlabelled, *c.rooms, *c.noise))
+            for c in self[:2]
+        ]
+        return hashlib.sha256(json.dumps([earlier, parts]).encode()).hexdigest()[:16]
+
 
 def role_of(clip: Clip, recipe: Recipe) -> str:
     role = recipe.roles.get(clip.set, "sounds")
     if role in ("sounds", "support") and not clip.label:
         return "gaps" if clip.span else "unlabelled"
-    return role
+    return "sounds" if role == "support" and clip.label in recipe.promoted else role
 
 
 def scored_split(clips: Manifest, recipe: Recipe) -> Split:
@@ -105,8 +126,9 @@ def _held_out_groups(clips: Manifest, recipe: Recipe) -> set[str]:
             order = zlib.crc32(f"{recipe.seed}{clip.path.name}".encode())
             strata[clip.set, clip.domain, clip.label].setdefault(clip.group, order)
     held: set[str] = set()
-    for groups in strata.values():
-        count = min(max(1, round(recipe.validation_share * len(groups))), len(groups) - 1)
+    for (set_name, _, label), groups in strata.items():
+        least = bool(label) or recipe.roles.get(set_name) == "rooms"
+        count = min(max(least, round(recipe.validation_share * len(groups))), len(groups) - 1)
         held.update(sorted(groups, key=groups.__getitem__)[:count])
     return held - {min(groups, key=groups.__getitem__) for groups in strata.values() if groups.keys() <= held}
 
@@ -125,6 +147,7 @@ def load_corpora(clips: Manifest, recipe: Recipe, cache: Path, track: Track, kno
         role = role_of(clip, recipe)
         if role == "support":
             role = "sounds" if clip.label in labels else "unlabelled"
+            clip = clip if role == "sounds" else replace(clip, support_label=clip.label)
         recording = cached(clip if role == "sounds" else replace(clip, label=""))
         if recording.num_samples or clip.split == "test":
             parts[clip.split, role].append(recording)
@@ -154,6 +177,14 @@ def sampling_odds(sounds: list[Recording], recipe: Recipe) -> Floats:
     _, label_of = np.unique([clip.label for clip in clips], return_inverse=True)
     odds *= np.bincount(label_of, odds)[label_of] ** -0.7
     return np.asarray(odds / odds.sum())
+
+
+def companion_odds(recordings: list[Recording], recipe: Recipe) -> Floats:
+    """Zero for what is no companion. A set with four times the audio is drawn twice as often."""
+    labels = [[r.clip.label] if r.clip.label else recipe.candidates_of(r.clip)[:1] for r in recordings]
+    lengths = np.array([r.num_samples for r in recordings]) * [bool({*own} & {*recipe.companions}) for own in labels]
+    _, set_of = np.unique([recording.clip.set for recording in recordings], return_inverse=True)
+    return np.asarray(lengths / np.sqrt(np.bincount(set_of, lengths)[set_of].clip(min=1)))
 
 
 def varied_sounds(corpus: Corpus, recipe: Recipe, per_label: int, rng: np.random.Generator) -> list[Recording]:

@@ -24,6 +24,7 @@ class Clip:
     origin: str = field(default="", compare=False)  # the table and line that name it
     span: tuple[float, float] | None = None  # in seconds, if it is a part of a long recording
     beside: tuple[str, ...] = ()  # the other labels that sound during it
+    support_label: str = ""  # what a supporting set calls a clip whose label is none of the model's
 
 
 Manifest = list[Clip]

@@ -11,7 +11,7 @@ from trainer_host.data.cache import FULL_SCALE, Recording
 from trainer_host.data.draws import Draws
 
 BLOCK_SAMPLES = 640  # of a recording's loudness curve
-MOST_SAMPLES = 2**29  # 1 GB, or nine hours at 16 kHz
+MOST_SAMPLES = 2**30  # 2 GB, or 18 hours at 16 kHz
 
 
 def _loud_odds(blocks: Floats) -> Floats:

@@ -1,8 +1,9 @@
-"""From a finished run to a bundle. It needs the run's folder alone, and none of its data."""
+"""From a finished run to a bundle. Only the scorer's fit needs the run's data."""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,16 +20,21 @@ from edge_cl.synth.sounds import random_beeper
 from edge_cl.synth.vocoder import Vocoder
 from trainer_host.bank.domains import DomainBank
 from trainer_host.bank.factory import Factory
+from trainer_host.bank.likeness import mean_likeness
 from trainer_host.bank.sets import streaming
+from trainer_host.data.corpus import Corpus, load_corpora, role_of
+from trainer_host.decisions.fit import FALSE_ALARMS_PER_HOUR, fitted_scorer
 from trainer_host.export.budgets import at_hop, require_budget, within_budgets
-from trainer_host.export.calibrate import calibrate
 from trainer_host.export.convert import int8_graphs
 from trainer_host.export.generator import packed_generator
 from trainer_host.export.parity import check_parity
 from trainer_host.export.step import Step
+from trainer_host.export.upgrade import map_from
+from trainer_host.export.weights import packed_weights, provenance
 from trainer_host.models.frontend import Frontend
 from trainer_host.models.lejepa import LeJepa, Sliding
 from trainer_host.models.network import Network, size_of
+from trainer_host.progress import Track, silent
 from trainer_host.recipe import Recipe
 from trainer_host.replay.methods import MEMORIES
 from trainer_host.run import Learned, Run
@@ -37,7 +43,14 @@ log = logging.getLogger(__name__)
 PARITY_SOUNDS = {"edge": 24, "lejepa": 4}  # of each kind; a sliding window costs far more
 
 
-def export_bundle(run: Run, with_generator: bool = True, profile: Profile | None = None) -> Bundle:
+def export_bundle(
+    run: Run,
+    with_generator: bool = True,
+    profile: Profile | None = None,
+    false_alarms_per_hour: float = FALSE_ALARMS_PER_HOUR,
+    replaces: Sequence[Bundle] = (),
+    track: Track = silent,
+) -> Bundle:
     profile = profile or Profile()
     recipe, learned = at_hop(run.recipe, profile.hop_s), run.learned()
     if recipe.model == "snippet" or not learned.model:
@@ -53,18 +66,39 @@ def export_bundle(run: Run, with_generator: bool = True, profile: Profile | None
     require_budget(profile, "multiply_adds_per_s", size["multiply_adds_per_s"])
     log.info("%s parameters, %s multiply-adds a second. Converting to int8.", *(f"{n:,}" for n in size.values()))
     bundle = replace(
-        factory.bare_bundle(learned.labels, recipe),
-        calibration=calibrate(learned.model["outcomes"]),
+        factory.bare_bundle(learned.labels, recipe, mean_likeness(learned.model["outcomes"])),
         graphs=int8_graphs(step, [profile.runtime] if profile.runtime else GRAPHS),
         profile=profile,
         generator=generator,
         credits=learned.credits,
+        provenance=provenance(learned, run.recipe),
+        training=packed_weights(learned) if recipe.model == "edge" and not profile.name else b"",
     )
     audio = _parity_audio(learned, recipe)
     reference = factory.embed(network(Frontend(recipe.mel)(torch.from_numpy(audio))[None]).pooled[0].numpy())
     for runtime, cosine in check_parity(bundle, audio, reference).items():
         log.info("On %s, the mean cosine to PyTorch's embeddings is %.4f.", runtime, cosine)
+    if replaces:
+        heard = load_corpora(
+            [c for c in run.clips if c.split != "test"], _untested(recipe), run.cache, track, learned.labels
+        ).training
+        bundle = replace(bundle, maps={old.id: map_from(old, bundle, heard, track) for old in replaces})
+    if held_out := _held_out(run, learned.labels, track):
+        bundle = replace(bundle, scorer=fitted_scorer(bundle, held_out, recipe, track, false_alarms_per_hour))
     return within_budgets(bundle.identified())
+
+
+def _held_out(run: Run, labels: list[str], track: Track) -> Corpus | None:
+    """Never the test clips, even if the run was scored on them."""
+    clips = [clip for clip in run.clips if clip.split == "validation" or role_of(clip, run.recipe) == "noise"]
+    if missing := [clip.path for clip in clips if not clip.path.is_file()]:
+        log.warning("The bundle gets the general scorer and threshold, as the run's data is gone (%s).", missing[0])
+        return None
+    return load_corpora(clips, _untested(run.recipe), run.cache, track, labels).validation
+
+
+def _untested(recipe: Recipe) -> Recipe:
+    return replace(recipe, scored_on="validation")
 
 
 def trained(model: dict[str, Any], recipe: Recipe) -> tuple[Network, Factory]:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import logging
 
+import torch
+from torch import Tensor
+
 from edge_cl.errors import EdgeError
 from edge_cl.model.generator import LARGEST_BYTES, Generator, Layer
 from trainer_host.recipe import Recipe
@@ -39,3 +42,11 @@ def device_generator(memory: AeGmm) -> Generator:
         for number, stride in enumerate([1, *reversed(memory.recipe.generator_strides)])
     ]
     return Generator(kept["shares"], kept["means"], kept["spreads"], layers, memory.recipe.example_steps)
+
+
+def kept_of(generator: Generator) -> dict[str, Tensor]:
+    """The way back from `device_generator`."""
+    kept = {"shares": generator.shares, "means": generator.means, "spreads": generator.spreads}
+    for number, layer in enumerate(generator.layers):
+        kept |= {f"{DECODER}layers.{number}.taps.weight": layer.weight.T, f"{DECODER}layers.{number}.bias": layer.bias}
+    return {key: torch.tensor(array) for key, array in kept.items()}

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from edge_cl.errors import EdgeError
+from edge_cl.model.bundle import bundle_path
 from trainer_host.bank.factory import Factory, build_factory, extend_factory
-from trainer_host.bank.outcomes import gather_outcomes, with_earlier
+from trainer_host.bank.likeness import outcomes_of
 from trainer_host.bank.recordings import Player
 from trainer_host.data.scenes import Scenes
 from trainer_host.data.tasks import Task
+from trainer_host.export.weights import learned_in
 from trainer_host.fitting import Fitter, History, weights_of
 from trainer_host.learners.stages import FirstTask, LaterTask
 from trainer_host.metrics import Answer
@@ -20,7 +24,6 @@ from trainer_host.models.network import Network
 from trainer_host.replay.memory import Critic, Examples, Memory
 from trainer_host.replay.sounds import examples_of, listening_critic, replayed_sounds
 from trainer_host.teacher import Teacher
-from trainer_host.teacher_features import TeacherFeatures
 
 
 class EdgeLearner:
@@ -35,12 +38,21 @@ class EdgeLearner:
 
     def _begin(self) -> History:
         recipe, corpus, fit, teacher = self._recipe, self._task.training, self._fit, None
+        if recipe.start_from:
+            self._start_from(bundle_path(recipe.start_from))
         if recipe.teacher:
-            teacher = Teacher(corpus, TeacherFeatures(recipe.teacher, recipe.teacher_layers, fit.device), fit.track)
-        scenes = Scenes(corpus, recipe, fit.device, teacher, recipe.unlabelled_share if teacher else 0)
+            teacher = Teacher(corpus, recipe, fit.device, fit.track)
+        heard = corpus if teacher else replace(corpus, unlabelled=[])
+        scenes = Scenes(heard, recipe, fit.device, teacher, recipe.unlabelled_share)
         history = fit("classifier", FirstTask(self._network, scenes, fit))
         self._factory = build_factory(Player(self._network, corpus, recipe), recipe, fit.track)
         return history
+
+    def _start_from(self, file: Path) -> None:
+        try:
+            self._network.load_state_dict((learned_in(file)[0].model or {})["network"])
+        except RuntimeError as error:
+            raise EdgeError(f"the network of {file} has another shape than the recipe's; change start_from") from error
 
     def _continue(self, earlier: dict[str, Any], memory: Memory) -> History:
         recipe, corpus, fit = self._recipe, self._task.training, self._fit
@@ -78,5 +90,5 @@ class EdgeLearner:
 
     def state(self) -> dict[str, Any]:
         player = Player(self._network, self._task.validation, self._recipe)
-        outcomes = with_earlier(gather_outcomes(player, self._factory, self._recipe, self._fit.track), self._earlier)
+        outcomes = outcomes_of(player, self._factory, self._recipe, self._earlier)
         return {"network": weights_of(self._network), "factory": self._factory.state(), "outcomes": outcomes}

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from trainer_host.bank.domains import DomainBank, audio_of, classified
-from trainer_host.bank.outcomes import gather_outcomes, with_earlier
+from trainer_host.bank.likeness import outcomes_of
 from trainer_host.bank.recordings import Player
 from trainer_host.bank.sets import streaming
 from trainer_host.data.tasks import Task
@@ -68,5 +68,5 @@ class LeJepaLearner:
             "given": self._network.given,
             "bank": vars(self._bank),
             "backgrounds": factory.state()["backgrounds"],
-            "outcomes": with_earlier(gather_outcomes(player, factory, self._recipe, self._fit.track), self._earlier),
+            "outcomes": outcomes_of(player, factory, self._recipe, self._earlier),
         }

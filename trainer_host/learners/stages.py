@@ -42,7 +42,7 @@ class _OnScenes(Stage):
 class FirstTask(_OnScenes):
     def __init__(self, network: Network, scenes: Scenes, fit: Fitter) -> None:
         corpus = scenes.corpus
-        self._objective = Objective(scenes.recipe, len(corpus.labels) + 1, scenes.feature_size)
+        self._objective = Objective(scenes.recipe, corpus, scenes.feature_size)
         super().__init__(network, self._objective, scenes, len(corpus.sounds) + len(corpus.unlabelled), fit)
 
     def losses(self, epoch: int, step: int) -> Iterator[Losses]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from trainer_host.models.backbone import STEPS_PER_FRAME, Backbone
-from trainer_host.models.fast_weights import FastWeights, WindowPool
+from trainer_host.models.fast_weights import READOUTS, WindowPool
 from trainer_host.models.precision import mixed_precision
 from trainer_host.models.streaming import Memory
 from trainer_host.recipe import Recipe
@@ -25,12 +25,12 @@ class Network(nn.Module):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.backbone = Backbone(recipe.bands, recipe.channels, recipe.width, recipe.dilations)
-        self.readout = FastWeights(recipe.width, recipe.latent, recipe.controller, recipe.fast_frames)
+        self.readout = READOUTS[recipe.readout](recipe.width, recipe.latent, recipe.controller, recipe.fast_frames)
         self.pool = WindowPool(recipe.latent, recipe.hop_steps // STEPS_PER_FRAME, recipe.window_hops)
 
     def forward(self, mel: Tensor, memory: Memory | None = None) -> Encoding:
         memory = memory or Memory()
-        with mixed_precision(mel):
+        with mixed_precision(mel, on_cpu=self.training):
             features = self.backbone(mel, memory)
         latents, predictions = self.readout(features.float(), memory)
         return Encoding(latents, predictions, self.pool(predictions, memory))
