@@ -84,7 +84,8 @@ class Bank:
         self._sets = self._matrix[len(rows) :].reshape(len(sets), len(sets[0]) if sets else 0, size)
         start, stop = self._starts[IGNORED - 1 : IGNORED + 1]
         self._ignored = slice(start * bool(self.vectors[start].any()), stop)
-        widened = np.array([min(one.offset, 0) for one in rows[start:stop]], np.float32)  # by a move to this model
+        # A move to this model may have widened it. A machine, whose takes are all alike, is known from any room.
+        widened = np.array([min(one.offset, 0) - (one.likeness > ALIKE) for one in rows[start:stop]], np.float32)
         self._least = scales[start:stop] * (1 - (1 - IGNORED_FROM) / self.scorer.stretch + widened)
 
     def number_of(self, prototype: Prototype) -> int:
@@ -158,9 +159,9 @@ class Bank:
         )
         # Whatever the model, a lesson must outbid the nearest class or noise for its own sound.
         noise = self.scorer.stretched((self.vectors @ self.bundle.backgrounds.T).max(1))
-        nearest = np.maximum(self.traits[:, NEAREST_CLASS], noise)
+        lead = np.maximum(self.traits[:, NEAREST_CLASS], noise) - 1 - gains  # of that rival, with no bias
         lessons = np.array([one.origin in ("taught", "ignored", "onset") for one in self.prototypes])
-        biases = np.where(lessons, np.maximum(biases, ALIKE**2 * (nearest - 1 - gains)), biases)
+        biases = np.where(lessons, np.maximum(biases, lead + (1 - ALIKE**2) * np.abs(lead)), biases)
         stretch, offsets = np.float32(self.scorer.stretch), np.array([one.offset for one in self.prototypes], "f4")
         biases = biases + (1 + gains) * (1 - stretch) - offsets
         return (1 + gains) * stretch, np.where(self.vectors.any(1), biases, np.float32(ABSENT))
