@@ -89,7 +89,8 @@ def test_enrolling_noise_and_ignoring_never_raise_a_score(seed):
     ]
     records += [Record.of("hall", label, [somewhere()], kind) for label in bundle.labels for kind in ("dry", "wet")]
     fresh, used, lowered = bank_of(bundle, []), bank_of(bundle, records), 0
-    for embedding in (somewhere().astype("f4") for _ in range(200)):
+    near = [unit(record.total + 0.3 * somewhere()) for record in records[:31]]
+    for embedding in np.array([*near, *(somewhere() for _ in range(200))], "f4"):
         before, after = sudden_scores(fresh, embedding), sudden_scores(used, embedding)
         assert all(after[label] <= before[label] + 1e-5 for label in after.keys() - {""})
         lowered += any(after[label] < before[label] - 0.1 for label in before)

@@ -29,6 +29,7 @@ from trainer_host.recipe import Recipe
 
 log = logging.getLogger(__name__)
 FALSE_ALARMS_PER_HOUR = 4.0  # of all labels together
+LEAST_SOUNDS = 100  # a fit to fewer does worse than none
 EVENINGS_PER_EPISODE = 0.4
 # How life differs from the episodes: far more television than alerts, and far more factory sounds than taught ones.
 TELEVISION_WEIGHT, STRANGERS = 3.5, 50
@@ -65,6 +66,9 @@ def fitted_scorer(
     bundle: Bundle, corpus: Corpus, recipe: Recipe, track: Track, false_alarms_per_hour: float = FALSE_ALARMS_PER_HOUR
 ) -> Scorer:
     """`corpus` is what training never heard."""
+    if len(corpus.sounds) < LEAST_SOUNDS:
+        log.info("With under %d labelled validation clips, the bundle gets the general scorer.", LEAST_SOUNDS)
+        return bundle.scorer
     life = Life(Model(bundle), corpus, recipe)
     count = math.ceil(min(recipe.calibration_plays, 16 * len(corpus.sounds)) / PLAYS)
     episodes = [life.episode() for _ in track(range(count), "Simulating episodes")]
