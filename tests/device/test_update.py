@@ -41,7 +41,7 @@ def test_update_carries_everything_and_undo_brings_the_old_model_back(taught, st
     taught.ignore("hiss", np.random.default_rng(0).standard_normal(2 * RATE) / 10)
     new, before, saved = variant(tmp_path / "new", low_hz=200), taught.status(), Store(state).read()
     listener, events = taught.listener(sensitivity=0.7), list(taught.listen(two_rings))
-    write(tmp_path / "audio" / "day.wav", scene(20, {3: bell()}))
+    write(tmp_path / "audio" / "day.wav", scene(48, dict.fromkeys(range(1, 46, 4), bell())))
     assert "edge-cl update" in failure("listen", "-", "--model", new)
     assert "Moved to model" in run("update", new, "--from", tmp_path / "audio", prelude=FEW_SOUNDS).stdout
     after = Recognizer().status()
