@@ -34,16 +34,16 @@ def ask(port, path, body=None, headers=OWN):
 
 
 def test_a_sound_is_ignored_and_a_new_one_taught(pulse, page):
-    port, bark, label = free_port(), replayed("dog", 0), "<img src=x onerror=alert(1)>"
+    port, cluck, label = free_port(), replayed("hen", 0), "<img src=x onerror=alert(1)>"
     pulse.hum()
     with pulse.running("listen", "--json", "--web", "--web-port", port) as listener:
         listener.until_said("Listening on")
         page.goto(f"http://127.0.0.1:{port}/")
         expect(page.locator("#health")).to_have_text("Listening")
-        pulse.play(np.pad(bark, (RATE, 3 * RATE)))
-        page.locator("#timeline li", has_text="dog").get_by_role("button", name="Ignore this").click()
-        expect(page.locator("#learned")).to_contain_text("not dog 1")
-        pulse.play(np.pad(bark, (2 * RATE, 2 * RATE)))
+        pulse.play(np.pad(cluck, (RATE, 3 * RATE)))
+        page.locator("#timeline li", has_text="hen").get_by_role("button", name="Ignore this").click()
+        expect(page.locator("#learned")).to_contain_text("not hen 1")
+        pulse.play(np.pad(cluck, (2 * RATE, 2 * RATE)))
 
         page.get_by_label("A new sound").fill(label)
         page.keyboard.press("Enter")
@@ -55,12 +55,12 @@ def test_a_sound_is_ignored_and_a_new_one_taught(pulse, page):
         page.get_by_role("button", name="Close").click()
         pulse.play(0.1 * bell())
         expect(page.locator("#timeline strong").first).to_have_text(label)
-        assert len(listener.starts("dog")) == 1
+        assert len(listener.starts("hen")) == 1
         assert page.locator("main img").count() == 0
         assert page.evaluate("document.querySelector('canvas').getContext('2d').getImageData(199, 40, 1, 1).data[3]")
 
         page.get_by_role("button", name="Undo: teach").click()
-        page.get_by_role("button", name="Forget not dog 1").click()
+        page.get_by_role("button", name="Forget not hen 1").click()
         page.get_by_role("button", name="Forget it").click()
         expect(page.locator("#nothing-learned")).to_be_visible()
         pulse.stop()
