@@ -76,10 +76,11 @@ def narrowed(
     bundle, own = model.bundle, unit(lesson.total) * _typical(likeness(lesson))
     own = own if lesson.kind == "ignored" else own * ELSEWHERE**2  # it must be heard early, and from other rooms
     others = [one for one in others if one.label != lesson.label or lesson.kind == "ignored"]
-    others = reported(bank_of(bundle, [one for one in records if one.lesson != lesson.lesson]), others)
+    others = reported(bank_of(bundle, [one for one in records if one.key[1:] != lesson.key[1:]]), others)
+    # Migrated lessons share one number, so a lesson is told by its domain and label too.
     lost, offset = losses(bank_of(bundle, records), others), lesson.offset
     while lost and (offset := offset + NARROWING_STEP) < NARROWEST:
-        tried = [replace(one, offset=round(offset, 3)) if one.lesson == lesson.lesson else one for one in records]
+        tried = [replace(one, offset=round(offset, 3)) if one.key[1:] == lesson.key[1:] else one for one in records]
         bank = bank_of(bundle, tried)
         heard = {label for label, score in sudden_scores(bank, own).items() if score >= bank.scorer.threshold}
         leader = bank.prototypes[bank.nearest(match := bank.match(own), int(match.similarities.argmax()))]
